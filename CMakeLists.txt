@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.24)
+project(ratoon VERSION 0.1.0 LANGUAGES CXX)
+
+option(RATOON_CUDA "Build the CUDA device when nvcc is found" ON)
+option(RATOON_TESTS "Build the test programs" ON)
+option(RATOON_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RATOON_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Compilers.cmake)
+include(cmake/Layers.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# In dependency order: a layer may use only those before it.
+foreach(layer core device checkpoint text cache models engine decide cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(RATOON_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+namespace ratoon {
+
+/// An element type.
+enum class DType { float32, float16, bfloat16 };
+
+/// Bytes in one element.
+constexpr std::size_t size_of(DType type) { return type == DType::float32 ? 4 : 2; }
+
+/// "float32", "float16" or "bfloat16".
+std::string_view name_of(DType type);
+
+}  // namespace ratoon

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ratoon/attention.h"
+#include "ratoon/dtype.h"
+
+namespace ratoon {
+
+/// How a model runs. These are fixed when it is loaded.
+struct EngineOptions {
+  std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
+  int threads = 0;              ///< On the CPU. 0 uses every core.
+  std::optional<DType> dtype;   ///< Of activations and KV. Default: float16 on CUDA, float32 on the CPU.
+  int max_context = 0;          ///< In tokens. 0 takes the model's limit, or what fits in free memory.
+
+  /// Which of "rmsnorm", "swiglu", "rope" and "residual_norm" run fused.
+  std::vector<std::string> fused_kernels = {"rmsnorm", "swiglu", "rope", "residual_norm"};
+
+  bool cuda_graphs = true;
+  int max_graphs = 128;
+  int graph_budget_mb = 512;
+
+  /// Supplies the attention backend in place of Ratoon's own.
+  std::function<std::unique_ptr<AttentionBackend>(const AttentionSpec&, const AttentionOptions&)> attention;
+};
+
+/// How a checkpoint is found.
+struct CheckpointOptions {
+  std::string revision;           ///< A branch, tag or commit of a hub model. Default: "main".
+  bool local_files_only = false;  ///< Use the hub cache and never the network.
+  std::string chat_template;      ///< A Jinja file that replaces the checkpoint's template.
+  bool progress = true;           ///< Show downloads on standard error.
+};
+
+}  // namespace ratoon

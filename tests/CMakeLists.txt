@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+
+# tests/LAYER/*.cpp becomes the program LAYER_test; tests/LAYER/probe/NAME.cpp becomes NAME, a small
+# program through which the Python tests compare that layer with an outside reference.
+foreach(layer core device checkpoint text cache engine decide)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources AND TARGET ratoon_${layer})
+    add_executable(${layer}_test ${sources})
+    target_include_directories(${layer}_test PRIVATE .)
+    target_link_libraries(${layer}_test PRIVATE ratoon_${layer} GTest::gmock GTest::gtest_main)
+    # Optimising assertion macros costs more time than it saves.
+    target_compile_options(${layer}_test PRIVATE -O1)
+    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+  endif()
+  file(GLOB probes CONFIGURE_DEPENDS ${layer}/probe/*.cpp)
+  foreach(probe IN LISTS probes)
+    cmake_path(GET probe STEM name)
+    add_executable(${name} ${probe})
+    target_link_libraries(${name} PRIVATE ratoon_${layer})
+  endforeach()
+endforeach()
