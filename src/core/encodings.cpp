@@ -1,0 +1,177 @@
+// Turns the encodings that editors and shells save text in into UTF-8.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <optional>
+
+#include "core/error.h"
+#include "core/files.h"
+
+namespace ratoon {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr auto kNone = std::string_view::npos;
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+
+struct WideEncoding {
+  std::string_view name;
+  std::string_view mark;  // the byte order mark, which is one unit long
+  bool big_endian;
+
+  std::size_t width() const { return mark.size(); }
+
+  char32_t unit(std::string_view bytes, std::size_t at) const {
+    char32_t value = 0;
+    for (std::size_t i = 0; i < width(); ++i) {
+      value = value << 8 | static_cast<unsigned char>(bytes[at + (big_endian ? i : width() - 1 - i)]);
+    }
+    return value;
+  }
+};
+
+constexpr WideEncoding kUtf16Little{"UTF-16", "\xFF\xFE", false};
+constexpr WideEncoding kUtf16Big{"UTF-16", "\xFE\xFF", true};
+// UTF-32 is first because its little-endian mark starts with UTF-16's.
+constexpr std::array kWideEncodings = {WideEncoding{"UTF-32", "\xFF\xFE\0\0"sv, false},
+                                       WideEncoding{"UTF-32", "\0\0\xFE\xFF"sv, true}, kUtf16Little,
+                                       kUtf16Big};
+
+bool is_scalar(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF); }
+
+// A control character that text has no use for.
+bool is_control(char32_t code) { return code < ' ' && (code < '\t' || code > '\r') && code != '\x1B'; }
+
+// The length of the character that `text` starts with, or 0 if it is ill-formed.
+std::size_t character_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  const std::size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = lead & (0x7F >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xC0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3F);
+  }
+  constexpr std::array<char32_t, 3> kSmallest = {0x80, 0x800, 0x10000};
+  return code >= kSmallest.at(length - 2) && is_scalar(code) ? length : 0;
+}
+
+std::size_t find_ill_formed(std::string_view text) {
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t length = character_length(text.substr(at));
+    if (length == 0) return at;
+    at += length;
+  }
+  return kNone;
+}
+
+void append_utf8(std::string& text, char32_t code) {
+  if (code < 0x80) {
+    text += static_cast<char>(code);
+    return;
+  }
+  const int rest = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(0xFF80 >> rest | code >> 6 * rest);
+  for (int i = rest - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+}
+
+// Appends `bytes` to `text` as UTF-8. Stops and returns false at a broken or unfinished character.
+bool transcode(std::string_view bytes, const WideEncoding& encoding, std::string& text) {
+  const std::size_t width = encoding.width();
+  std::size_t at = 0;
+  for (; at + width <= bytes.size(); at += width) {
+    char32_t code = encoding.unit(bytes, at);
+    if (width == 2 && (code & 0xFC00) == 0xD800 && at + 4 <= bytes.size()) {
+      at += 2;
+      const char32_t low = encoding.unit(bytes, at);
+      if ((low & 0xFC00) != 0xDC00) return false;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
+    }
+    if (!is_scalar(code)) return false;
+    append_utf8(text, code);
+  }
+  return at == bytes.size();
+}
+
+// UTF-16 without a mark gives itself away by its ASCII characters, each with a zero byte on the same side.
+std::optional<std::string> decode_unmarked_utf16(std::string_view bytes) {
+  if (bytes.find('\0') == kNone) return std::nullopt;
+  const auto ascii_units = [&](const WideEncoding& encoding) {
+    std::size_t count = 0;
+    for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2)
+      count += encoding.unit(bytes, at) < 0x80 ? 1 : 0;
+    return count;
+  };
+  const WideEncoding& encoding =
+      ascii_units(kUtf16Little) >= ascii_units(kUtf16Big) ? kUtf16Little : kUtf16Big;
+
+  // Other scripts have little ASCII. That is accepted unless the bytes could be UTF-8 with a stray zero.
+  const bool could_be_utf8 =
+      find_ill_formed(bytes) == kNone &&
+      std::ranges::none_of(bytes, [](unsigned char byte) { return byte != 0 && is_control(byte); });
+  const std::size_t units_per_ascii = could_be_utf8 ? 2 : 32;
+  if (ascii_units(encoding) * units_per_ascii <= bytes.size() / 2) return std::nullopt;
+
+  std::string text;
+  if (!transcode(bytes, encoding, text)) return std::nullopt;
+  if (std::ranges::any_of(text, [](unsigned char byte) { return is_control(byte); })) return std::nullopt;
+  return text;
+}
+
+std::string with_unix_line_ends(std::string text) {
+  std::size_t kept = 0;
+  char previous = '\0';
+  for (const char c : text) {
+    if (c != '\n' || previous != '\r') text[kept++] = c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  text.resize(kept);
+  return text;
+}
+
+// The number of the line that `before` ends in.
+std::ptrdiff_t line_after(std::string_view before) {
+  return 1 + std::ranges::count(with_unix_line_ends(std::string(before)), '\n');
+}
+
+std::string to_utf8(std::string_view bytes, std::string_view source) {
+  for (const WideEncoding& encoding : kWideEncodings) {
+    if (!bytes.starts_with(encoding.mark)) continue;
+    std::string text;
+    if (transcode(bytes, encoding, text)) return text;
+    fail("{}: line {}: a {} character is broken or cut short; save the file again as UTF-8", source,
+         line_after(text), encoding.name);
+  }
+  if (auto text = decode_unmarked_utf16(bytes)) return std::move(*text);
+  return std::string(bytes);
+}
+
+}  // namespace
+
+std::string decode_text(std::string_view bytes, std::string_view source) {
+  std::string text = with_unix_line_ends(to_utf8(bytes, source));
+  while (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
+  if (const std::size_t at = text.find('\0'); at != kNone) {
+    fail("{}: line {}: a zero byte, so this is binary data and not text; save it as plain text in UTF-8",
+         source, line_after(text.substr(0, at)));
+  }
+  if (const std::size_t at = find_ill_formed(text); at != kNone) {
+    fail(
+        "{}: line {}: byte 0x{:02X} is not valid UTF-8; save the file as UTF-8, or convert it with "
+        "`iconv -f WINDOWS-1252 -t UTF-8` (name its encoding after -f)",
+        source, line_after(text.substr(0, at)), static_cast<unsigned char>(text[at]));
+  }
+  return text;
+}
+
+void require_utf8(std::string_view text, std::string_view what) {
+  if (const std::size_t at = find_ill_formed(text); at != kNone) {
+    fail("{} must be valid UTF-8, but has the byte 0x{:02X} at offset {}", what,
+         static_cast<unsigned char>(text[at]), at);
+  }
+}
+
+}  // namespace ratoon
