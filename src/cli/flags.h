@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "ratoon/decide.h"
+#include "ratoon/options.h"
+
+// Every flag writes to a target that must outlive the parse. The target's present value is the default.
+namespace ratoon {
+
+// --name sets the target.
+Flag plain_flag(std::string name, bool& target, std::string help);
+// --name and --no-name.
+Flag sign_flag(std::string name, bool& target, std::string help);
+Flag sign_flag(std::string name, std::optional<bool>& target, std::string help);
+// A positive number. Where the default is 0, `help` says what leaving the flag out means.
+Flag count_flag(std::string name, int& target, std::string help);
+// The name of something, which cannot be empty. `kind` is its word in --help, such as FILE.
+Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help);
+// Any text, even none.
+Flag text_flag(std::string name, std::optional<std::string>& target, std::string help);
+// One or more words.
+Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target, std::string help);
+
+// --model, --revision, --local-files-only and --chat-template.
+FlagGroup checkpoint_flags(std::string& model, CheckpointOptions& options);
+// The device, element type, context length, fused kernels and graphs.
+FlagGroup engine_flags(EngineOptions& options);
+// How questions become branches: the mode, shared attention and batching.
+FlagGroup branch_flags(DecideOptions& options);
+// How questions become prompts and answers become tokens.
+FlagGroup prompt_flags(DecideOptions& options);
+
+}  // namespace ratoon
