@@ -1,0 +1,84 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "ratoon/decision.h"
+#include "ratoon/error.h"
+#include "ratoon/options.h"
+#include "ratoon/workflow.h"
+
+namespace ratoon {
+
+enum class Mode {
+  parallel,     ///< Compute the prompts' common prefix once.
+  independent,  ///< Compute each prompt whole, in a pass of its own.
+};
+
+enum class SharedAttention {
+  automatic,  ///< The fastest way, which is to share.
+  off,        ///< Give each branch a copy of the prefix, in padded batches.
+  on,         ///< Every branch reads one physical prefix.
+};
+
+/// How the context, the question and its options are laid out for the model.
+enum class PromptFormat {
+  delimited,  ///< The context between tags, then the question under plain headings.
+  readable,   ///< All under plain headings.
+  json,       ///< As one JSON object.
+};
+
+/// What the model is asked to say. For a noul it is always "true" or "false".
+enum class AnswerEncoding {
+  letters,  ///< The option's letter, or its two letters when there are more than 26.
+  labels,   ///< The option's label, of however many tokens.
+};
+
+/// How one request is computed.
+struct DecideOptions {
+  Mode mode = Mode::parallel;
+  SharedAttention shared_attention = SharedAttention::automatic;
+  /// Branches in one batch, at most. 0 means all that fit, or 8 with shared attention off.
+  int branch_batch_size = 0;
+  bool specialize_short = true;  ///< Use the smaller query tile for branches of 16 tokens or fewer.
+  bool length_aware = true;      ///< Batch similar lengths together when that saves 10% of padded tokens.
+  double temperature = 1;        ///< Divides the logits. Must be positive.
+  bool label_mass = false;       ///< Also report how much probability fell on the allowed answers.
+
+  PromptFormat prompt_format = PromptFormat::delimited;
+  AnswerEncoding answer_encoding = AnswerEncoding::letters;
+  int max_label_tokens = 64;  ///< Of one allowed answer.
+  int max_input_tokens = 0;   ///< Of one question's whole prompt. 0 means the engine's context.
+  bool show_prompts = false;  ///< Add each question's tokens to the metadata.
+};
+
+/// A language model that answers typed questions with probabilities, without generating text.
+///
+///     auto engine = DecisionEngine::from_pretrained("Qwen/Qwen2.5-1.5B-Instruct");
+///     auto decision = engine.decide(Workflow::load("refund.json"), {.context = "I was charged twice."});
+///     std::cout << decision.answer("team").choice();
+class DecisionEngine {
+ public:
+  /// Loads a checkpoint folder, or a Hugging Face id through the hub cache.
+  static DecisionEngine from_pretrained(const std::string& model, const EngineOptions& engine = {},
+                                        const CheckpointOptions& checkpoint = {});
+
+  DecisionEngine(DecisionEngine&&) noexcept;
+  DecisionEngine& operator=(DecisionEngine&&) noexcept;
+  ~DecisionEngine();
+
+  /// Answers every question of the workflow. Threads may share an engine: their requests take turns.
+  /// Throws InputError for a request that breaks a rule or is too long. Input is never cut.
+  Decision decide(const Workflow& workflow, const Request& request, const DecideOptions& options = {});
+
+  /// The most tokens that one question's prompt can have.
+  int max_context() const;
+
+ private:
+  struct Impl;
+  explicit DecisionEngine(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace ratoon

@@ -1,0 +1,92 @@
+#include "cli/command.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "cli/output.h"
+#include "core/error.h"
+#include "ratoon/version.h"
+
+namespace ratoon {
+namespace {
+
+// Shows each flag's own account of its value, and not CLI11's.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  std::string make_option_name(const CLI::Option* option, bool positional) const override {
+    if (option->get_fnames().empty()) return Formatter::make_option_name(option, positional);
+    return "--[no-]" + option->get_lnames()[0];
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_option_text().empty() ? "" : " " + option->get_option_text();
+  }
+};
+
+CLI::Option* declare(CLI::App& parser, const Flag& flag) {
+  const auto assign = [&flag](const CLI::results_t& values) {
+    flag.assign(values);
+    return true;
+  };
+  switch (flag.takes) {
+    case Flag::Takes::nothing:
+      return parser.add_flag_callback(flag.name, [&flag] { flag.assign({}); }, flag.help)->take_last();
+    case Flag::Takes::sign: {
+      const auto assign_sign = [&flag](std::int64_t sign) { flag.assign({sign > 0 ? "on" : "off"}); };
+      const std::string names = fmt::format("{},!--no-{}", flag.name, flag.name.substr(2));
+      return parser.add_flag_function(names, assign_sign, flag.help)->take_last();
+    }
+    case Flag::Takes::one: return parser.add_option(flag.name, assign, flag.help)->take_last();
+    case Flag::Takes::several: break;
+  }
+  return parser.add_option(flag.name, assign, flag.help)->expected(1, -1)->allow_extra_args()->delimiter(',');
+}
+
+void declare(CLI::App& app, const Command& command) {
+  CLI::App& parser = *app.add_subcommand(command.name, command.summary);
+  for (const auto& [title, flags] : command.groups) {
+    for (const Flag& flag : flags) {
+      declare(parser, flag)->option_text(flag.value)->group(title)->required(!flag.name.starts_with('-'));
+    }
+  }
+  if (!command.example.empty()) parser.footer("Example:\n  " + command.example);
+}
+
+void check_exclusive(const CLI::App& parser, const Command& command) {
+  for (std::vector<std::string> given : command.exclusive) {
+    std::erase_if(given, [&](const std::string& name) { return parser.count(name) == 0; });
+    if (given.size() > 1) fail("{} cannot be given together with {}", given[0], given[1]);
+  }
+}
+
+}  // namespace
+
+void run_command(std::span<const Command> commands, int argc, const char* const* argv) {
+  CLI::App app("Ratoon runs language models on the CPU and on CUDA.", "ratoon");
+  app.formatter(std::make_shared<HelpFormatter>());
+  app.set_version_flag("--version", fmt::format("ratoon {}", version()), "Print the version and exit");
+  app.footer(
+      "Results go to standard output. Exit status: 0 done, 2 bad input or usage, 1 any other failure.");
+  app.require_subcommand(0, 1);
+  for (const Command& command : commands) declare(app, command);
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  } catch (const CLI::CallForHelp&) {
+    return print(app.help());
+  } catch (const CLI::CallForVersion& request) {
+    return print(fmt::format("{}\n", request.what()));
+  } catch (const CLI::ParseError& error) {
+    const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    fail("{}\nSee `ratoon {}--help`.", error.what(), name);
+  }
+
+  const CLI::App& parser = *app.get_subcommands()[0];
+  const Command& command = *std::ranges::find(commands, parser.get_name(), &Command::name);
+  check_exclusive(parser, command);
+  command.run();
+}
+
+}  // namespace ratoon

@@ -1,0 +1,188 @@
+#include "cli/decide.h"
+
+#include <filesystem>
+#include <iostream>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "cli/dialogue.h"
+#include "cli/flags.h"
+#include "cli/output.h"
+#include "core/error.h"
+#include "core/files.h"
+#include "decide/decider.h"
+#include "engine/engine.h"
+
+namespace ratoon {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file's name is empty if its flag was not given.
+struct Arguments {
+  std::string workflow = "workflow.json";
+  // At most one of these five says what to decide about; with none, the workflow's own context does.
+  std::optional<std::string> context;
+  std::string context_file;
+  std::string request;
+  std::string input;
+  bool interactive = false;
+
+  std::optional<std::string> prompt;
+  std::string output;
+  std::optional<bool> warmup;
+
+  std::string model = "Qwen/Qwen2.5-1.5B-Instruct";
+  CheckpointOptions checkpoint;
+  EngineOptions engine;
+  DecideOptions options;
+
+  const std::string& questions_file() const { return input.empty() ? workflow : input; }
+};
+
+std::string read_standard_input() {
+  return decode_text(std::string(std::istreambuf_iterator<char>(std::cin), {}), "standard input");
+}
+
+Query read_query(const Arguments& arguments, const Workflow& workflow) {
+  if (!arguments.request.empty()) {
+    return make_query(workflow, Request::load(arguments.request), {arguments.request});
+  }
+  const auto query = [&](std::string context, const std::string& source) {
+    return make_query(workflow, {.context = std::move(context), .prompt = arguments.prompt},
+                      {.context = source, .prompts = "command line"});
+  };
+  if (arguments.context) return query(*arguments.context, "command line");
+  if (arguments.context_file == "-") return query(read_standard_input(), "standard input");
+  if (!arguments.context_file.empty())
+    return query(read_text(arguments.context_file), arguments.context_file);
+  if (workflow.context()) return query(*workflow.context(), workflow.source());
+  if (!arguments.input.empty()) fail("{}: context: is required with --input", workflow.source());
+  fail("nothing to decide about: give --context, --context-file, --request or --interactive");
+}
+
+// The shortest query that the workflow allows. If this is refused, so is every other.
+Query shortest_query(const Workflow& workflow) {
+  Request request{.context = "?"};
+  for (const Question& question : workflow.questions()) {
+    if (question.instructions().empty()) request.prompts[question.name()] = "?";
+  }
+  return make_query(workflow, request, {"the shortest request"});
+}
+
+void check_output(const Arguments& arguments) {
+  const fs::path output = arguments.output;
+  std::error_code missing;
+  if (!output.has_filename() || fs::is_directory(output, missing)) {
+    fail(R"(--output: must name a file, but "{}" is a folder)", arguments.output);
+  }
+  if (!fs::is_regular_file(output, missing)) return;
+  const bool reads_standard_input = arguments.interactive || arguments.context_file == "-";
+  for (const std::string& input :
+       {arguments.questions_file(), arguments.request, arguments.checkpoint.chat_template,
+        reads_standard_input ? "/dev/stdin" : arguments.context_file}) {
+    if (fs::equivalent(output, input, missing)) {
+      fail("--output: {} would overwrite the input {}", arguments.output, input);
+    }
+  }
+}
+
+std::string start_up_line(const std::string& model, const EngineStatus& status) {
+  const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  const MemoryPlan& memory = status.memory;
+  return fmt::format(
+      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch {:.0f})\n",
+      model, status.device, status.hardware, name_of(status.dtype), status.max_context,
+      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
+      mebibytes(memory.scratch));
+}
+
+// Standard output comes first, so that a full disk does not cost the result.
+void deliver(const Decision& decision, const Arguments& arguments) {
+  const std::string json = decision.to_json() + "\n";
+  print(json);
+  if (!arguments.output.empty()) write_file(arguments.output, json);
+}
+
+// A request that is refused does not end the dialogue.
+void converse(Decider& decider, const Workflow& workflow, const Arguments& arguments) {
+  while (const std::optional<Request> request = ask_for_request(std::cin, workflow)) {
+    std::optional<Decision> decision;
+    try {
+      decision = decider.decide(decider.prepare(make_query(workflow, *request), arguments.options));
+    } catch (const InputError& error) {
+      report(error.what());
+    }
+    if (decision) deliver(*decision, arguments);
+  }
+}
+
+// The weights come last, so that bad input is refused without the wait for them.
+void run(const Arguments& arguments) {
+  check_options(arguments.engine);
+  if (!arguments.output.empty()) check_output(arguments);
+  const Workflow workflow = Workflow::load(arguments.questions_file());
+  Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
+
+  ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
+  const PreparedQuery prepared =
+      model.prompter.prepare(std::move(query), arguments.options, model.context_bound(arguments.engine));
+
+  Decider decider(std::move(model), arguments.engine);
+  note(start_up_line(arguments.model, decider.status()));
+  if (arguments.warmup.value_or(arguments.interactive)) decider.decide(prepared);
+  if (arguments.interactive) {
+    converse(decider, workflow, arguments);
+  } else {
+    deliver(decider.decide(prepared), arguments);
+  }
+}
+
+FlagGroup input_flags(Arguments& arguments) {
+  return {"Input",
+          {
+              name_flag("--workflow", "FILE", arguments.workflow, "The questions"),
+              text_flag("--context", arguments.context, "What to decide about"),
+              name_flag("--context-file", "FILE", arguments.context_file,
+                        "The same, from a file; - is standard input"),
+              name_flag("--request", "FILE", arguments.request,
+                        "JSON with a context, messages or other instructions"),
+              plain_flag("--interactive", arguments.interactive, "Load once, then type requests"),
+              sign_flag("--warmup", arguments.warmup, "Run once beforehand [on when interactive]"),
+              text_flag("--prompt", arguments.prompt, "Other instructions, for a workflow of one question"),
+              name_flag("--input", "FILE", arguments.input, "Questions and context in one file"),
+          }};
+}
+
+FlagGroup output_flags(Arguments& arguments) {
+  return {
+      "Output",
+      {
+          name_flag("--output", "FILE", arguments.output, "Also write the result here"),
+          plain_flag("--label-mass", arguments.options.label_mass,
+                     "Report how much probability fell on the allowed answers"),
+          plain_flag("--show-prompts", arguments.options.show_prompts, "Report each question's token ids"),
+      }};
+}
+
+}  // namespace
+
+Command decide_command() {
+  const auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "decide",
+      .summary = "Answer a workflow's questions, with probabilities",
+      .example = R"(ratoon decide --workflow examples/refund.json --context "I was charged twice.")",
+      .groups = {input_flags(*arguments), output_flags(*arguments),
+                 checkpoint_flags(arguments->model, arguments->checkpoint), prompt_flags(arguments->options),
+                 branch_flags(arguments->options), engine_flags(arguments->engine)},
+      .exclusive = {{"--context", "--context-file", "--request", "--interactive", "--input"},
+                    {"--prompt", "--request", "--interactive", "--input"},
+                    {"--workflow", "--input"}},
+      .run = [arguments] { run(*arguments); },
+  };
+}
+
+}  // namespace ratoon

@@ -1,0 +1,160 @@
+#include "cli/flags.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <utility>
+
+#include "core/error.h"
+#include "decide/names.h"
+
+namespace ratoon {
+namespace {
+
+using Takes = Flag::Takes;
+using Values = std::vector<std::string>;
+
+using ratoon::name_of;
+std::string_view name_of(std::optional<DType> type) { return type ? name_of(*type) : "auto"; }
+
+// One of `choices`, by name.
+template <class T>
+Flag choice_flag(std::string name, T& target, const std::vector<T>& choices, std::string help) {
+  std::vector<std::string_view> names(choices.size());
+  std::ranges::transform(choices, names.begin(), [](const T& choice) { return name_of(choice); });
+  auto assign = [name, names, choices, &target](const Values& values) {
+    const auto found = std::ranges::find(names, values[0]);
+    if (found == names.end()) {
+      fail(R"({}: must be one of {}, got "{}")", name, fmt::join(names, ", "), values[0]);
+    }
+    target = choices[found - names.begin()];
+  };
+  return {std::move(name), Takes::one, fmt::format("{} [{}]", fmt::join(names, "|"), name_of(target)),
+          std::move(help), std::move(assign)};
+}
+
+Flag fused_kernels_flag(std::vector<std::string>& kernels) {
+  const auto assign = [&kernels](const Values& names) {
+    const bool none = std::ranges::find(names, "none") != names.end();
+    if (none && names.size() > 1)
+      fail("--fused-kernels: none must stand alone, got {}", fmt::join(names, " "));
+    kernels = none ? Values() : names;
+  };
+  return {"--fused-kernels", Takes::several, fmt::format("NAME... [{}]", fmt::join(kernels, " ")),
+          "Any of rmsnorm, swiglu, rope and residual_norm, or none", assign};
+}
+
+}  // namespace
+
+Flag plain_flag(std::string name, bool& target, std::string help) {
+  return {std::move(name), Takes::nothing, "", std::move(help), [&target](const Values&) { target = true; }};
+}
+
+Flag sign_flag(std::string name, bool& target, std::string help) {
+  return {std::move(name), Takes::sign, target ? "[on]" : "[off]", std::move(help),
+          [&target](const Values& values) { target = values[0] == "on"; }};
+}
+
+Flag sign_flag(std::string name, std::optional<bool>& target, std::string help) {
+  return {std::move(name), Takes::sign, "", std::move(help),
+          [&target](const Values& values) { target = values[0] == "on"; }};
+}
+
+Flag count_flag(std::string name, int& target, std::string help) {
+  auto assign = [name, &target](const Values& values) {
+    const std::string& text = values[0];
+    const char* end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, target);
+    if (error != std::errc() || stop != end || target < 1) {
+      fail(R"({}: must be a whole number from 1 to {}, got "{}")", name, std::numeric_limits<int>::max(),
+           text);
+    }
+  };
+  return {std::move(name), Takes::one, target > 0 ? fmt::format("N [{}]", target) : "N", std::move(help),
+          std::move(assign)};
+}
+
+Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help) {
+  // An empty value is usually a script's unset variable, which must not pass for the default.
+  auto assign = [name, &target](const Values& values) {
+    if (values[0].empty()) fail("{}: must not be empty", name);
+    target = values[0];
+  };
+  return {std::move(name), Takes::one, target.empty() ? kind : fmt::format("{} [{}]", kind, target),
+          std::move(help), std::move(assign)};
+}
+
+Flag text_flag(std::string name, std::optional<std::string>& target, std::string help) {
+  return {std::move(name), Takes::one, "TEXT", std::move(help),
+          [&target](const Values& values) { target = values[0]; }};
+}
+
+Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target,
+               std::string help) {
+  return {std::move(name), Takes::several, kind + "...", std::move(help),
+          [&target](const Values& values) { target = values; }};
+}
+
+FlagGroup checkpoint_flags(std::string& model, CheckpointOptions& options) {
+  return {
+      "Model",
+      {
+          name_flag("--model", "MODEL", model, "A checkpoint folder, or a Hugging Face id"),
+          name_flag("--revision", "NAME", options.revision, "A hub model's branch, tag or commit [main]"),
+          plain_flag("--local-files-only", options.local_files_only, "Use the hub cache, never the network"),
+          name_flag("--chat-template", "FILE", options.chat_template,
+                    "Jinja to replace the model's template"),
+      }};
+}
+
+FlagGroup engine_flags(EngineOptions& options) {
+  return {"Engine",
+          {
+              name_flag("--device", "auto|cpu|cuda[:N]", options.device, "auto takes a usable GPU, if any"),
+              count_flag("--threads", options.threads, "CPU threads [every core]"),
+              choice_flag("--dtype", options.dtype,
+                          {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
+                          "Of activations; auto is float16 on CUDA, float32 on the CPU"),
+              count_flag("--max-context", options.max_context,
+                         "Tokens to plan memory for [the model's limit, or what fits]"),
+              fused_kernels_flag(options.fused_kernels),
+              sign_flag("--cuda-graphs", options.cuda_graphs, "Replay passes as CUDA graphs"),
+              count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),
+              count_flag("--graph-budget-mb", options.graph_budget_mb, "Memory for graphs, at most"),
+          }};
+}
+
+FlagGroup branch_flags(DecideOptions& options) {
+  return {
+      "Branches",
+      {
+          choice_flag("--mode", options.mode, {Mode::parallel, Mode::independent},
+                      "Compute the common prefix once, or each prompt whole"),
+          choice_flag("--shared-attention", options.shared_attention,
+                      {SharedAttention::automatic, SharedAttention::off, SharedAttention::on},
+                      "off gives each branch a copy of the prefix"),
+          count_flag("--branch-batch-size", options.branch_batch_size,
+                     "Branches in a batch [all that fit; 8 with shared attention off]"),
+          sign_flag("--short-attention", options.specialize_short, "Use a smaller tile for up to 16 tokens"),
+          sign_flag("--length-grouping", options.length_aware, "Batch branches of similar length together"),
+      }};
+}
+
+FlagGroup prompt_flags(DecideOptions& options) {
+  return {
+      "Prompts",
+      {
+          choice_flag("--prompt-format", options.prompt_format,
+                      {PromptFormat::delimited, PromptFormat::readable, PromptFormat::json},
+                      "How the context and question are laid out"),
+          choice_flag("--answer-encoding", options.answer_encoding,
+                      {AnswerEncoding::letters, AnswerEncoding::labels},
+                      "Score each option's letter, or its label"),
+          count_flag("--max-input-tokens", options.max_input_tokens, "Refuse a longer prompt [the context]"),
+          count_flag("--max-label-tokens", options.max_label_tokens, "Refuse a longer label"),
+      }};
+}
+
+}  // namespace ratoon

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace ratoon {
+
+// Whether `text` holds nothing but Unicode white space.
+bool is_blank(std::string_view text);
+
+}  // namespace ratoon

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decide/field.h"
+#include "ratoon/decide.h"
+#include "text/tokenizer.h"
+
+namespace ratoon {
+
+// What the model may say to one question: an entry for each option.
+struct Candidates {
+  std::vector<std::string> replies;
+  std::vector<std::vector<Token>> tokens;  // distinct, and none a prefix of another
+};
+
+// Spells options as one tokenizer's tokens.
+class CandidateEncoder {
+ public:
+  CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end_token);
+
+  // Rejects `criteria` if the options cannot be told apart or one is too long.
+  Candidates encode(const Question& question, const DecideOptions& options, const Field& criteria) const;
+
+ private:
+  std::vector<std::string> replies(const Question& question, AnswerEncoding encoding) const;
+
+  Tokenizer tokenizer_;
+  std::optional<Token> end_token_;
+  std::vector<std::string> letter_pairs_;        // AA, AB, ... ZZ
+  std::vector<std::string> single_token_pairs_;  // those that are one token
+};
+
+}  // namespace ratoon

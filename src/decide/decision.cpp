@@ -1,0 +1,71 @@
+#include "ratoon/decision.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/json.h"
+#include "decide/names.h"
+
+namespace ratoon {
+namespace {
+
+Json answer_json(const Answer& answer) {
+  const std::vector<Option>& options = answer.question.options();
+  Json json = {{"type", name_of(answer.question.type())}};
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    json["probabilities"][options[i].label] = answer.probabilities.at(i);
+  }
+  switch (answer.question.type()) {
+    case QuestionType::choice:
+      json["choice"] = answer.choice();
+      json["selected_probability"] = answer.probabilities[answer.selected()];
+      break;
+    case QuestionType::noul: json["noul"] = answer.noul(); break;
+    case QuestionType::score:
+      json["score"] = answer.score();
+      for (const auto& [label, description] : options) json["legend"][label] = description;
+      break;
+  }
+  if (answer.label_mass) json["label_mass"] = *answer.label_mass;
+  return json;
+}
+
+}  // namespace
+
+std::size_t Answer::selected() const {
+  return static_cast<std::size_t>(std::ranges::max_element(probabilities) - probabilities.begin());
+}
+
+const std::string& Answer::choice() const { return question.options().at(selected()).label; }
+
+double Answer::probability(std::string_view label) const {
+  const std::vector<Option>& options = question.options();
+  const auto option = std::ranges::find(options, label, &Option::label);
+  if (option == options.end()) fail(R"(question "{}" has no option "{}")", question.name(), label);
+  return probabilities.at(option - options.begin());
+}
+
+double Answer::score() const {
+  double expected = 0;
+  for (std::size_t i = 0; i < probabilities.size(); ++i)
+    expected += static_cast<double>(i) * probabilities[i];
+  return expected;
+}
+
+const Answer& Decision::answer(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(answers, [&](const Answer& a) { return a.question.name() == name; });
+  if (found == answers.end()) fail(R"(the decision has no question "{}")", name);
+  return *found;
+}
+
+std::string Decision::to_json(int indent) const {
+  Json json = {{"model", model}, {"answers", Json::object()}};
+  for (const Answer& answer : answers) json["answers"][answer.question.name()] = answer_json(answer);
+  json["probability_status"] = probability_status;
+  json["metadata"] = parse_json(metadata, "metadata");
+  // A model's folder may have a name that is not UTF-8.
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ratoon

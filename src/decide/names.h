@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "ratoon/decide.h"
+
+// How flags and results spell the public enumerations.
+namespace ratoon {
+
+constexpr std::string_view name_of(QuestionType type) {
+  if (type == QuestionType::choice) return "choice";
+  return type == QuestionType::noul ? "noul" : "score";
+}
+
+constexpr std::string_view name_of(Mode mode) { return mode == Mode::parallel ? "parallel" : "independent"; }
+
+constexpr std::string_view name_of(SharedAttention sharing) {
+  if (sharing == SharedAttention::automatic) return "auto";
+  return sharing == SharedAttention::off ? "off" : "on";
+}
+
+constexpr std::string_view name_of(PromptFormat format) {
+  if (format == PromptFormat::delimited) return "delimited";
+  return format == PromptFormat::readable ? "readable" : "json";
+}
+
+constexpr std::string_view name_of(AnswerEncoding encoding) {
+  return encoding == AnswerEncoding::letters ? "letters" : "labels";
+}
+
+}  // namespace ratoon

@@ -1,0 +1,47 @@
+#include "core/files.h"
+#include "decide/field.h"
+#include "ratoon/workflow.h"
+
+namespace ratoon {
+namespace {
+
+std::vector<Message> parse_messages(const Json& json, const Field& all) {
+  if (!json.is_array() || json.empty()) all.reject("must be a non-empty array, got {}", excerpt(json));
+  std::vector<Message> messages;
+  for (const Json& message : json) {
+    const Field field = all[messages.size()];
+    field.object(message, {"role", "content"});
+    messages.push_back({field["role"].string(field.member(message, "role")),
+                        field["content"].string(field.member(message, "content"))});
+  }
+  return messages;
+}
+
+}  // namespace
+
+Request Request::load(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
+
+// Only the file's shape is checked here. make_query checks the rest, for requests built in code too.
+Request Request::parse(std::string_view json, std::string_view source) {
+  const Field root(source);
+  const Json file = parse_json(json, source);
+  Request request;
+  for (const auto& [key, value] : root.object(file, {"context", "messages", "prompt", "prompts"}).items()) {
+    if (value.is_null()) continue;
+    const Field field = root[key];
+    if (key == "context") {
+      request.context = field.string(value);
+    } else if (key == "messages") {
+      request.messages = parse_messages(value, field);
+    } else if (key == "prompt") {
+      request.prompt = field.string(value);
+    } else {
+      for (const auto& [name, text] : field.object(value).items()) {
+        request.prompts[name] = field[name].string(text);
+      }
+    }
+  }
+  return request;
+}
+
+}  // namespace ratoon

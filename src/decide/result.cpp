@@ -1,0 +1,154 @@
+#include "decide/result.h"
+
+#include <algorithm>
+
+#include "core/json.h"
+#include "decide/names.h"
+
+namespace ratoon {
+namespace {
+
+bool is_single_token(const ScoringTask& task) {
+  return std::ranges::all_of(task.candidates, [](const auto& tokens) { return tokens.size() == 1; });
+}
+
+std::string_view encoding_of(const Question& question, AnswerEncoding encoding) {
+  if (question.type() == QuestionType::noul) return "false_true";
+  return encoding == AnswerEncoding::letters ? "option_ids" : "literal_label_tokens";
+}
+
+std::string_view cache_storage(const ScoringReport& report) {
+  if (report.shared_branch_batches == 0) return "physically_repeated_per_active_branch";
+  return report.repeated_branch_batches == 0 ? "shared_prefix_with_private_suffixes"
+                                             : "mixed_shared_and_repeated";
+}
+
+Json fallback_of(const EngineStatus& engine, const std::string& kernel) {
+  const auto found = engine.fallbacks.find(kernel);
+  return found == engine.fallbacks.end() ? Json() : Json(found->second);
+}
+
+Json shared_fallback(const PreparedQuery& prepared, const ScoringReport& report, const EngineStatus& engine) {
+  Json reason = fallback_of(engine, "attention");
+  if (!reason.is_null() || report.shared_prefix_tokens > 0) return reason;
+  if (prepared.options.mode == Mode::independent) return "the mode is independent";
+  return prepared.tasks.size() == 1 ? "there is only one question" : "the prompts have no common prefix";
+}
+
+Json optimizations(const PreparedQuery& prepared, const ScoringReport& report, const EngineStatus& engine) {
+  const GraphStats& graphs = engine.graphs;
+  return {
+      {"efficient_cache", true},
+      {"cuda_graphs", engine.cuda_graphs},
+      {"fused_kernels", engine.fused_kernels},
+      {"shared_attention", name_of(prepared.options.shared_attention)},
+      {"shared_branch_batches", report.shared_branch_batches},
+      {"short_branch_batches", report.short_branch_batches},
+      {"shared_fallback", shared_fallback(prepared, report, engine)},
+      {"specialize_short", prepared.options.specialize_short},
+      {"length_aware", prepared.options.length_aware},
+      {"reordered", report.reordered},
+      {"padded_branch_tokens_before", report.padded_branch_tokens_before},
+      {"padded_branch_tokens_after", report.padded_branch_tokens_after},
+      {"graph_stats",
+       {{"captures", graphs.captures},
+        {"replays", graphs.replays},
+        {"evictions", graphs.evictions},
+        {"bytes", graphs.bytes}}},
+      {"graph_entries", graphs.entries},
+      {"graph_fallback", fallback_of(engine, "graphs")},
+      {"kernel_fallbacks", engine.fallbacks},
+  };
+}
+
+Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, const RunRecord& run) {
+  Json input_tokens;
+  Json encodings;
+  Json answer_lengths;
+  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
+    const Question& question = prepared.query.questions[i];
+    input_tokens.push_back(prepared.tasks[i].prompt.size());
+    encodings[question.name()] = encoding_of(question, prepared.options.answer_encoding);
+    Json& lengths = answer_lengths[question.name()];
+    for (const auto& candidate : prepared.tasks[i].candidates) lengths.push_back(candidate.size());
+  }
+  const MemoryPlan& memory = run.engine.memory;
+  return {
+      {"mode", name_of(prepared.options.mode)},
+      {"device", run.engine.device},
+      {"dtype", name_of(run.engine.dtype)},
+      {"scoring_dtype", name_of(DType::float32)},
+      {"attention", run.engine.attention},
+      {"model_revision", run.revision.empty() ? Json() : Json(run.revision)},
+      {"prompt_format", name_of(prepared.options.prompt_format)},
+      {"temperature", prepared.options.temperature},
+      {"branch_batch_size", report.branch_batch_size},
+      {"max_context", run.engine.max_context},
+      {"memory_bytes", {{"weights", memory.weights}, {"cache", memory.cache}, {"scratch", memory.scratch}}},
+      {"shared_prefix_tokens", report.shared_prefix_tokens},
+      {"question_input_tokens", input_tokens},
+      {"computed_tokens", report.computed_tokens},
+      {"forward_calls", report.forward_calls},
+      {"generated_tokens", 0},
+      {"answer_encoding", encodings},
+      {"answer_token_lengths", answer_lengths},
+      {"cache_storage", cache_storage(report)},
+      {"preparation_ms", prepared.preparation_ms},
+      {"prefill_ms", report.prefill_ms},
+      {"branch_and_scoring_ms", report.branch_ms},
+      {"total_ms", prepared.preparation_ms + run.scoring_ms},
+      {"optimizations", optimizations(prepared, report, run.engine)},
+  };
+}
+
+// The keys that apply when some answer has more than one token.
+void add_sequence_metadata(Json& metadata, const PreparedQuery& prepared, const ScoringReport& report,
+                           const EngineStatus& engine) {
+  Json names = Json::array();
+  Json input_tokens;
+  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
+    if (!is_single_token(prepared.tasks[i])) continue;
+    names.push_back(prepared.query.questions[i].name());
+    input_tokens.push_back(prepared.tasks[i].prompt.size());
+  }
+  metadata["cache_storage"] = "per_question_prompt_reused_across_label_continuations";
+  metadata["label_scoring"] = "sum_of_token_log_probabilities";
+  metadata["full_vocabulary_projection_positions"] = report.full_vocabulary_positions;
+  metadata["single_token_fields"] = names;
+  if (!names.empty()) {
+    metadata["single_token_group_metadata"] = {{"shared_prefix_tokens", report.shared_prefix_tokens},
+                                               {"question_input_tokens", input_tokens}};
+  }
+  metadata["optimizations"]["multi_token_suffix_cuda_graphs"] = engine.cuda_graphs;
+  metadata["optimizations"]["multi_token_suffix_shared_attention"] = report.shared_branch_batches > 0;
+}
+
+Json prompts_of(const PreparedQuery& prepared) {
+  Json prompts;
+  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
+    prompts[prepared.query.questions[i].name()] = {{"token_ids", prepared.tasks[i].prompt},
+                                                   {"candidate_ids", prepared.tasks[i].candidates}};
+  }
+  return prompts;
+}
+
+}  // namespace
+
+Decision make_decision(const PreparedQuery& prepared, const Scoring& scoring, const RunRecord& run) {
+  Decision decision{.model = run.model, .probability_status = "uncalibrated_answer_token_probabilities"};
+  for (std::size_t i = 0; i < scoring.scores.size(); ++i) {
+    const Scores& scores = scoring.scores[i];
+    decision.answers.push_back({prepared.query.questions[i], scores.probabilities, scores.label_mass});
+  }
+
+  Json metadata = metadata_of(prepared, scoring.report, run);
+  if (!std::ranges::all_of(prepared.tasks, is_single_token)) {
+    decision.probability_status = "uncalibrated_candidate_sequence_probabilities";
+    add_sequence_metadata(metadata, prepared, scoring.report, run.engine);
+  }
+  if (prepared.options.show_prompts) metadata["prompts"] = prompts_of(prepared);
+  decision.metadata = metadata.dump(-1, ' ', false, Json::error_handler_t::replace);
+  return decision;
+}
+
+}  // namespace ratoon
