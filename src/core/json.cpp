@@ -47,6 +47,8 @@ std::string_view common_mistake(std::string_view before, std::string_view rest) 
   if (rest.starts_with('\'') || rest.starts_with("“")) return "strings need straight double quotes";
   if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#'))
     return "JSON has no comments";
+  if (rest.starts_with("```")) return "remove the Markdown fence (```) around the JSON";
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) return "JSON has no NaN or Infinity";
   const bool after_comma = before.substr(0, before.find_last_not_of(kSpace) + 1).ends_with(',');
   if (after_comma && (rest[0] == '}' || rest[0] == ']')) return "no comma may follow the last item";
   return {};
