@@ -36,6 +36,8 @@ struct SiteSpec {
   bool share_q = false;        ///< All layers use one Q slot and one output slot.
 
   bool state_masked() const;
+  /// The most runs of keys that the spans of one pass may list between them.
+  int max_key_runs() const;
 };
 
 /// Every site of one model.
@@ -77,6 +79,8 @@ struct AttentionSpan {
   std::vector<RowRun> keys;  ///< Rows of K and V, in the order of their positions.
   /// Asks for the smaller query tile, which wastes less work on a few tokens. The result is the same.
   bool short_tile = false;
+
+  bool operator==(const AttentionSpan&) const = default;
 };
 
 /// A cudaStream_t; null is the default stream. The CPU ignores it, and has finished when a call returns.
@@ -111,7 +115,8 @@ class AttentionBackend {
   /// Spans count rows from the start of the slot, across batch entries. Not for state-masked sites.
   void plan(std::string_view site, std::span<const AttentionSpan> spans, Stream stream = nullptr);
 
-  /// Attends each of `spans`, which were last given to `plan` for this site, and returns the output.
+  /// Attends each of `spans`, which must equal those last given to `plan` for this site, and returns the
+  /// output.
   void* run(std::string_view site, int layer, std::span<const AttentionSpan> spans, Stream stream = nullptr);
 
   /// Whether a graph that captured `run` on some spans follows later calls of `plan` when it is replayed.
@@ -129,7 +134,7 @@ class AttentionBackend {
 
  private:
   AttentionSpec spec_;
-  std::map<std::string, std::span<const AttentionSpan>, std::less<>> planned_;
+  std::map<std::string, std::vector<AttentionSpan>, std::less<>> planned_;
 };
 
 /// Where a backend runs, and who owns its memory.

@@ -25,6 +25,8 @@ struct EngineOptions {
   bool cuda_graphs = true;
   int max_graphs = 128;
   int graph_budget_mb = 512;
+  /// Load the kernels and capture the graphs now. Otherwise a request of a new size pays for its own.
+  bool warm_up = true;
 
   /// Supplies the attention backend in place of Ratoon's own.
   std::function<std::unique_ptr<AttentionBackend>(const AttentionSpec&, const AttentionOptions&)> attention;

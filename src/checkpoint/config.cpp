@@ -1,0 +1,77 @@
+#include "checkpoint/config.h"
+
+#include <cfloat>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "core/json.h"
+
+namespace ratoon {
+
+struct Config::Node {
+  Json object;
+  std::string place;  // what comes before a key in a message
+};
+
+Config Config::read(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
+
+Config Config::parse(std::string_view text, const std::string& source) {
+  Json object = parse_json(text, source);
+  if (!object.is_object()) fail("{}: must hold a JSON object, not {}", source, object.type_name());
+  return Config(std::make_shared<Node>(Node{std::move(object), source + ": "}));
+}
+
+bool Config::has(const std::string& key) const {
+  return node_->object.contains(key) && !node_->object[key].is_null();
+}
+
+void Config::refuse(const std::string& key, std::string_view rule) const {
+  if (!has(key)) fail("{}{} is missing; it {}", node_->place, key, rule);
+  constexpr std::size_t kShown = 100;
+  const std::string value = node_->object[key].dump(-1, ' ', true);
+  fail("{}{} {}, not {}{}", node_->place, key, rule, value.substr(0, kShown),
+       value.size() > kShown ? "..." : "");
+}
+
+int Config::size(const std::string& key, std::optional<int> fallback, int most) const {
+  if (!has(key) && fallback) return *fallback;
+  const double value = has(key) && node_->object[key].is_number() ? node_->object[key].get<double>() : 0;
+  if (value < 1 || value > most || value != static_cast<int>(value)) {
+    refuse(key, fmt::format("must be a whole number from 1 to {}", most));
+  }
+  return static_cast<int>(value);
+}
+
+double Config::number(const std::string& key, std::optional<double> fallback) const {
+  if (!has(key) && fallback) return *fallback;
+  const double value = has(key) && node_->object[key].is_number() ? node_->object[key].get<double>() : 0;
+  if (value < FLT_MIN || value > FLT_MAX) refuse(key, "must be a positive number that float32 can hold");
+  return value;
+}
+
+bool Config::flag(const std::string& key, bool fallback) const {
+  if (!has(key)) return fallback;
+  if (!node_->object[key].is_boolean()) refuse(key, "must be true or false");
+  return node_->object[key].get<bool>();
+}
+
+std::string Config::text(const std::string& key, std::optional<std::string> fallback) const {
+  if (!has(key) && fallback) return *std::move(fallback);
+  if (!has(key) || !node_->object[key].is_string()) refuse(key, "must be a string");
+  return node_->object[key].get<std::string>();
+}
+
+std::optional<std::string> Config::first_text(const std::string& key) const {
+  if (!has(key)) return {};
+  const Json& list = node_->object[key];
+  if (!list.is_array() || (!list.empty() && !list[0].is_string())) refuse(key, "must be a list of strings");
+  return list.empty() ? std::nullopt : std::optional(list[0].get<std::string>());
+}
+
+Config Config::object(const std::string& key) const {
+  if (has(key) && !node_->object[key].is_object()) refuse(key, "must be an object");
+  return Config(
+      std::make_shared<Node>(Node{has(key) ? node_->object[key] : Json::object(), node_->place + key + "."}));
+}
+
+}  // namespace ratoon

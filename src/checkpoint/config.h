@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ratoon {
+
+// A config.json, or an object inside one. A null counts as absent. A field of the wrong type, or one that is
+// absent and has no fallback, is an InputError that names the file and the field.
+class Config {
+ public:
+  static Config read(const std::filesystem::path& path);
+  static Config parse(std::string_view text, const std::string& source);
+
+  bool has(const std::string& key) const;
+  // A whole number from 1 to `most`.
+  int size(const std::string& key, std::optional<int> fallback = {}, int most = 1 << 24) const;
+  // A positive number.
+  double number(const std::string& key, std::optional<double> fallback = {}) const;
+  bool flag(const std::string& key, bool fallback) const;
+  std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
+  // The first of a list of strings.
+  std::optional<std::string> first_text(const std::string& key) const;
+  // Empty if absent.
+  Config object(const std::string& key) const;
+
+  // Throws "FILE: KEY `rule`, not VALUE".
+  [[noreturn]] void refuse(const std::string& key, std::string_view rule) const;
+
+ private:
+  struct Node;
+  explicit Config(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+
+  std::shared_ptr<const Node> node_;
+};
+
+}  // namespace ratoon

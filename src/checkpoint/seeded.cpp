@@ -1,0 +1,64 @@
+#include "checkpoint/seeded.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "core/convert.h"
+
+namespace ratoon {
+namespace {
+
+class SeededWeights final : public Weights {
+ public:
+  SeededWeights(DType type, unsigned seed) : type_(type), seed_(seed), normals_(1 << 18) {
+    std::mt19937 random(seed);
+    std::normal_distribution<float> normal;
+    std::ranges::generate(normals_, [&] { return normal(random); });
+  }
+
+  bool has(const std::string& /*name*/) const override { return false; }
+
+  DType check(const std::string& /*name*/, const std::vector<std::int64_t>& /*shape*/) const override {
+    return type_;
+  }
+
+  // Drawing a billion normals takes half a minute, so rows are cut from one pool at random places.
+  OwnedTensor read(const std::string& name, const std::vector<std::int64_t>& shape) const override {
+    const int cols = static_cast<int>(shape.back());
+    int rows = 1;
+    for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= static_cast<int>(shape[axis]);
+    const bool is_matrix = shape.size() > 1;
+    const float deviation = is_matrix ? 1 / std::sqrt(static_cast<float>(cols)) : 0.1F;
+    const float mean = is_matrix || name.ends_with("bias") ? 0 : 1;
+
+    std::vector<float> scaled(normals_.size() + cols);
+    for (std::size_t i = 0; i < scaled.size(); ++i)
+      scaled[i] = mean + deviation * normals_[i % normals_.size()];
+    std::vector<std::byte> pool(scaled.size() * size_of(type_));
+    convert(scaled.data(), DType::float32, pool.data(), type_, scaled.size());
+
+    OwnedTensor tensor{{nullptr, type_, rows, cols}, {}};
+    tensor.memory = {operator new(tensor.bytes()), [](void* memory) { operator delete(memory); }};
+    tensor.data = tensor.memory.get();
+    std::mt19937_64 random(std::hash<std::string>()(name) + seed_);
+    for (int row = 0; row < rows; ++row) {
+      std::memcpy(tensor.at(row), &pool[random() % normals_.size() * size_of(type_)], tensor.row_bytes());
+    }
+    return tensor;
+  }
+
+ private:
+  DType type_;
+  unsigned seed_;
+  std::vector<float> normals_;
+};
+
+}  // namespace
+
+std::unique_ptr<Weights> seeded_weights(DType type, unsigned seed) {
+  return std::make_unique<SeededWeights>(type, seed);
+}
+
+}  // namespace ratoon

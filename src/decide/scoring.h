@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/token.h"
+#include "ratoon/decide.h"
+
+namespace ratoon {
+
+class Engine;
+
+// One question as tokens.
+struct ScoringTask {
+  std::vector<Token> prompt;
+  // The allowed answers. They are distinct and not empty, and none is a prefix of another.
+  std::vector<std::vector<Token>> candidates;
+};
+
+struct Scores {
+  std::vector<double> probabilities;  // per candidate, summing to 1
+  std::optional<double> label_mass;   // when asked for
+};
+
+// What ran, for the result's metadata.
+struct ScoringReport {
+  int shared_prefix_tokens = 0;
+  int branch_batch_size = 0;        // the limit that applied
+  int forward_calls = 0;            // passes through the model
+  int computed_tokens = 0;          // rows of those passes, with a padded batch's padding
+  int shared_branch_batches = 0;    // batches that read the one physical prefix
+  int repeated_branch_batches = 0;  // batches whose branches each held a copy of it
+  int short_branch_batches = 0;     // batches in which a branch took the short tile
+  bool reordered = false;
+  int padded_branch_tokens_before = 0;
+  int padded_branch_tokens_after = 0;
+  int full_vocabulary_positions = 0;
+  double prefill_ms = 0;  // a pass over the prefix alone; 0 when it was packed with branches
+  double branch_ms = 0;
+};
+
+struct Scoring {
+  std::vector<Scores> scores;  // per task, in their order
+  ScoringReport report;
+};
+
+// Computes the tasks' common prefix once, and every task as a branch on it.
+Scoring score_tasks(Engine& engine, std::span<const ScoringTask> tasks, const DecideOptions& options);
+
+}  // namespace ratoon

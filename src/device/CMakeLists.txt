@@ -1,0 +1,16 @@
+find_package(hwy CONFIG REQUIRED)
+
+ratoon_layer(device USES core FOLDERS cpu)
+target_link_libraries(ratoon_device PRIVATE hwy::hwy)
+target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
+
+if(RATOON_CUDA)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
+  target_sources(ratoon_device PRIVATE ${cuda_sources})
+  target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+  target_compile_definitions(ratoon_device PRIVATE RATOON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  # cuBLASLt is opened on first use, so that the program starts where there is no toolkit.
+  target_link_libraries(ratoon_device PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+else()
+  target_sources(ratoon_device PRIVATE no_cuda/open.cpp)
+endif()

@@ -1,0 +1,70 @@
+#include "device/cpu/cpu_device.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "core/error.h"
+#include "device/cpu/machine.h"
+#include "device/cpu/open.h"
+
+namespace ratoon::cpu {
+
+CpuDevice::CpuDevice(DType dtype, int threads)
+    : Device(dtype), pool_(threads > 0 ? threads : usable_cores()) {
+  instruction_set();
+  workspace_ = allocate(workspace_bytes());
+}
+
+std::string CpuDevice::hardware() const {
+  return fmt::format("{}, {} thread{}", instruction_set(), pool_.size(), pool_.size() == 1 ? "" : "s");
+}
+
+std::size_t CpuDevice::free_memory() const { return available_memory(); }
+
+std::size_t CpuDevice::peak_memory() const { return peak_resident_memory(); }
+
+std::size_t CpuDevice::workspace_bytes() const { return pool_.size() * kWorkspaceBytes; }
+
+Buffer CpuDevice::allocate(std::size_t bytes) {
+  if (bytes < kWorkspaceBytes) {
+    static constexpr std::align_val_t kCacheLine{64};
+    return {std::memset(operator new(bytes, kCacheLine), 0, bytes),
+            [](void* memory) { operator delete(memory, kCacheLine); }};
+  }
+  // Pages cost nothing until they are touched, so a long context's cache is free for short requests.
+  void* mapped =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapped == MAP_FAILED) fail<DeviceError>("cpu: out of memory when allocating {} MiB", bytes >> 20);
+  return {mapped, [bytes](void* memory) { munmap(memory, bytes); }};
+}
+
+void CpuDevice::upload(const void* host, void* to, std::size_t bytes) {
+  if (bytes > 0) std::memcpy(to, host, bytes);
+}
+
+void CpuDevice::download(const void* from, void* host, std::size_t bytes) { upload(from, host, bytes); }
+
+void CpuDevice::for_tasks(int count, const std::function<void(int, void*)>& task) {
+  auto* workspace = static_cast<std::byte*>(workspace_.get());
+  pool_.run(count, [&](int i, int thread) { task(i, workspace + thread * kWorkspaceBytes); });
+}
+
+void CpuDevice::for_rows(int rows, int cols, const std::function<void(int)>& task) {
+  const int step = ceil_div(1 << 14, cols);  // elements that are worth waking a thread for
+  pool_.run(ceil_div(rows, step), [&](int i, int /*thread*/) {
+    for (int row = i * step; row < std::min(rows, (i + 1) * step); ++row) task(row);
+  });
+}
+
+std::shared_ptr<Device> open(DType dtype, int threads) { return std::make_shared<CpuDevice>(dtype, threads); }
+
+std::string describe() {
+  const CpuDevice device(DType::float32, 0);
+  return fmt::format("cpu: {}, {:.1f} GiB free; products on packed panels, {} attention", device.hardware(),
+                     device.free_memory() / 0x1p30, device.attention_kernel());
+}
+
+}  // namespace ratoon::cpu

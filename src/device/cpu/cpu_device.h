@@ -1,0 +1,61 @@
+#pragma once
+
+#include "device/cpu/thread_pool.h"
+#include "device/device.h"
+
+namespace ratoon::cpu {
+
+// Every sum runs in an order that depends on its own row alone. So a row's result is the same, bit for bit,
+// whatever else is in the pass and however many threads share the work.
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(DType dtype, int threads);
+
+  std::string name() const override { return "cpu"; }
+  std::string hardware() const override;
+  int max_pass_rows() const override { return 4096; }
+
+  std::size_t free_memory() const override;
+  std::size_t peak_memory() const override;
+  std::size_t workspace_bytes() const override;
+  Buffer allocate(std::size_t bytes) override;
+  void upload(const void* host, void* to, std::size_t bytes) override;
+  void download(const void* from, void* host, std::size_t bytes) override;
+
+  std::size_t matrix_bytes(int outputs, int inputs, DType stored) const override;
+  Matrix allocate_matrix(int outputs, int inputs, DType stored) override;
+  void fill_matrix(Tensor host, int first_output, const Matrix& matrix) override;
+
+  void embed(const Matrix& table, Indices tokens, Tensor out) override;
+  void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
+  void linear(Tensor x, const Matrix& w, Tensor out) override;
+  void linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) override;
+  void add(Tensor x, Tensor y) override;
+  void multiply(Tensor x, Tensor y) override;
+  void silu(Tensor x, Tensor out) override;
+  void scale(Tensor x, Tensor weight) override;
+  void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) override;
+  void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
+  void rotate(Tensor x, Tensor angles) override;
+  void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;
+  void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
+  void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
+
+  std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
+                                                   const CallerSlots& slots) override;
+  std::string attention_kernel() const override { return "simd"; }
+
+  // Each thread's own memory, aligned for any vector.
+  static constexpr std::size_t kWorkspaceBytes = 1 << 20;
+  // Calls task(i, workspace) for each i below `count`, in parallel.
+  void for_tasks(int count, const std::function<void(int, void*)>& task);
+
+ private:
+  // Calls task(row) for each row, in parallel when there is enough to do.
+  void for_rows(int rows, int cols, const std::function<void(int)>& task);
+
+  ThreadPool pool_;
+  Buffer workspace_;
+};
+
+}  // namespace ratoon::cpu

@@ -1,0 +1,57 @@
+// These wait on memory, so the compiler's baseline vectors are enough.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/float_row.h"
+
+namespace ratoon::cpu {
+namespace {
+
+// x = combine(x, y), with y repeating along x.
+template <class Combine>
+void combine_row(FloatRow x, int x_cols, FloatRow y, int y_cols, Combine combine) {
+  const float* right = y.data();
+  for (float* left = x.data(); left < x.data() + x_cols; left += y_cols) {
+#pragma omp simd
+    for (int i = 0; i < y_cols; ++i) left[i] = combine(left[i], right[i]);
+  }
+  x.store();
+}
+
+}  // namespace
+
+void CpuDevice::add(Tensor x, Tensor y) {
+  for_rows(x.rows, x.cols, [&](int row) { combine_row({x, row}, x.cols, {y, row}, y.cols, std::plus()); });
+}
+
+void CpuDevice::multiply(Tensor x, Tensor y) {
+  for_rows(x.rows, x.cols,
+           [&](int row) { combine_row({x, row}, x.cols, {y, row}, y.cols, std::multiplies()); });
+}
+
+void CpuDevice::scale(Tensor x, Tensor weight) {
+  for_rows(x.rows, x.cols,
+           [&](int row) { combine_row({x, row}, x.cols, {weight, 0}, weight.cols, std::multiplies()); });
+}
+
+void CpuDevice::copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) {
+  for_rows(from_rows.empty() ? from.rows : static_cast<int>(from_rows.size()), from.cols, [&](int i) {
+    const int target = to_rows.empty() ? i : to_rows[i];
+    if (target >= 0)
+      std::memcpy(to.at(target), from.at(from_rows.empty() ? i : from_rows[i]), from.row_bytes());
+  });
+}
+
+void CpuDevice::log_sum_exp(Tensor logits, float temperature, float* peak, float* out) {
+  for_rows(logits.rows, logits.cols, [&](int row) {
+    const std::span values(static_cast<const float*>(logits.at(row)), logits.cols);
+    peak[row] = std::ranges::max(values);
+    double sum = 0;
+    for (const float value : values) sum += std::exp((value - peak[row]) / temperature);
+    out[row] = static_cast<float>(std::log(sum));
+  });
+}
+
+}  // namespace ratoon::cpu

@@ -1,0 +1,76 @@
+#include "device/cpu/thread_pool.h"
+
+#include <chrono>
+#include <system_error>
+#include <utility>
+
+#include "core/error.h"
+
+namespace ratoon::cpu {
+
+ThreadPool::ThreadPool(int threads) {
+  try {
+    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail<DeviceError>("cpu: cannot start {} threads: {}", threads, error.what());
+  }
+}
+
+void ThreadPool::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(int count, const Task& task) {
+  if (count <= 1 || workers_.empty()) {
+    for (int i = 0; i < count; ++i) task(i, 0);
+    return;
+  }
+  task_ = &task;
+  count_ = count;
+  unfinished_ = count;
+  {
+    const std::lock_guard lock(mutex_);
+    unclaimed_ = count;
+  }
+  wake_.notify_all();
+  take_tasks(0);
+  while (unfinished_ > 0) std::this_thread::yield();
+  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+}
+
+void ThreadPool::take_tasks(int thread) {
+  for (int left = unclaimed_; left > 0; left = unclaimed_) {
+    // Only a claim makes task_ and count_ safe to read: `run` cannot return before that task ends.
+    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    try {
+      (*task_)(count_ - left, thread);
+    } catch (...) {
+      const std::lock_guard lock(mutex_);
+      error_ = std::current_exception();
+    }
+    --unfinished_;
+  }
+}
+
+void ThreadPool::serve(int thread) {
+  using Clock = std::chrono::steady_clock;
+  while (true) {
+    // Within a pass the next operation comes sooner than a sleeping thread would wake.
+    const auto patience = Clock::now() + std::chrono::microseconds(300);
+    while (unclaimed_ == 0 && Clock::now() < patience) std::this_thread::yield();
+    if (unclaimed_ == 0) {
+      std::unique_lock lock(mutex_);
+      wake_.wait(lock, [this] { return stopping_ || unclaimed_ > 0; });
+      if (stopping_) return;
+    }
+    take_tasks(thread);
+  }
+}
+
+}  // namespace ratoon::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace ratoon::cpu {
+
+// Threads that take tasks as they come free. The caller is one of them, and waits for tasks rather than for
+// threads, so a thread that the system has not scheduled holds nothing up.
+class ThreadPool {
+ public:
+  using Task = std::function<void(int index, int thread)>;
+
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool() { stop(); }
+
+  int size() const { return static_cast<int>(workers_.size()) + 1; }
+
+  // Starts the tasks in order, and rethrows an exception of theirs once all have ended.
+  void run(int count, const Task& task);
+
+ private:
+  void serve(int thread);
+  void take_tasks(int thread);
+  void stop();
+
+  const Task* task_ = nullptr;
+  int count_ = 0;
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool stopping_ = false;
+  std::exception_ptr error_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace ratoon::cpu

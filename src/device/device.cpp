@@ -1,0 +1,77 @@
+#include "device/device.h"
+
+#include <charconv>
+
+#include "core/error.h"
+#include "device/cpu/open.h"
+#include "device/cuda/open.h"
+
+namespace ratoon {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+std::optional<int> gpu_index(std::string_view name) {
+  if (name == "cuda") return 0;
+  if (!name.starts_with("cuda:")) return {};
+  name.remove_prefix(5);
+  int index = 0;
+  const auto [end, error] = std::from_chars(name.begin(), name.end(), index);
+  if (error != std::errc() || end != name.end() || index < 0) return {};
+  return index;
+}
+
+}  // namespace
+
+OwnedTensor Device::allocate_tensor(DType type, int rows, int cols) {
+  Buffer memory = allocate(Tensor{nullptr, type, rows, cols}.bytes());
+  return {{memory.get(), type, rows, cols}, memory};
+}
+
+std::unique_ptr<Graph> Device::capture(const std::function<void()>& /*launches*/) {
+  fail<LaunchError>("device {} has no graphs", name());
+}
+
+bool Device::attempt(const std::string& kernel, const std::function<void()>& launch) {
+  if (fallbacks_.contains(kernel)) return false;
+  try {
+    if (injected_.erase(kernel) > 0) spoil_next_launch();
+    launch();
+    return true;
+  } catch (const LaunchError& error) {
+    fallbacks_[kernel] = error.what();
+    return false;
+  }
+}
+
+void check_device(const std::string& name, int threads) {
+  if (name != "auto" && name != "cpu" && !gpu_index(name)) {
+    fail("device must be auto, cpu, cuda or cuda:N, not \"{}\"", name);
+  }
+  if (threads < 0 || threads > kMaxThreads) {
+    fail("threads must be from 1 to {}, or 0 for every core, not {}", kMaxThreads, threads);
+  }
+}
+
+std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype, int threads) {
+  check_device(name, threads);
+  std::optional<int> gpu = gpu_index(name);
+  if (name == "auto") gpu = cuda::first_usable();
+  if (gpu) return cuda::open(*gpu, dtype.value_or(DType::float16));
+  return cpu::open(dtype.value_or(DType::float32), threads);
+}
+
+std::vector<std::string> describe_devices() {
+  std::vector<std::string> lines = cuda::describe();
+  lines.insert(lines.begin(), cpu::describe());
+  return lines;
+}
+
+std::unique_ptr<AttentionBackend> make_attention_backend(const AttentionSpec& spec,
+                                                         const AttentionOptions& options) {
+  // The caller has to know where the slots are.
+  if (options.device == "auto") fail("an attention backend's device must be cpu, cuda or cuda:N, not auto");
+  return open_device(options.device, options.dtype, options.threads)->make_attention(spec, options.slots);
+}
+
+}  // namespace ratoon

@@ -1,0 +1,155 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+#include "ratoon/attention.h"
+#include "ratoon/error.h"
+
+namespace ratoon {
+
+// Integers in device memory.
+using Indices = std::span<const int>;
+
+// The weights of a linear layer, in a layout and element type that its device chose.
+struct Matrix {
+  Buffer memory;
+  DType type = DType::float32;
+  int outputs = 0;
+  int inputs = 0;
+  OwnedTensor bias;  // one row of the activation type, or none
+};
+
+// Where one layer's rotated queries, rotated keys and values go.
+struct QkvTargets {
+  Tensor q, k, v;
+  Indices kv_rows;  // the row of k and v for each input row; negative for padding, which is not stored
+};
+
+// A kernel was refused before it ran, so the device is still sound and another kernel may take its place.
+class LaunchError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+// Recorded launches, which replay for the price of one.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+  virtual void replay() = 0;
+  virtual std::size_t bytes() const = 0;
+};
+
+using CallerSlots = std::map<std::string, std::vector<SlotPtrs>>;
+
+// A processor with its memory. Operations run in the order of their calls, and only `download` waits for
+// them. Tensors have the activation type, `dtype()`, unless a comment says otherwise.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  explicit Device(DType dtype) : dtype_(dtype) {}
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  DType dtype() const { return dtype_; }
+  virtual std::string name() const = 0;      // "cpu" or "cuda:N"
+  virtual std::string hardware() const = 0;  // for people
+  virtual Stream stream() const { return nullptr; }
+
+  // The most rows that a pass should have, and the size to which one of `rows` is padded.
+  virtual int max_pass_rows() const = 0;
+  virtual int padded_rows(int rows) const { return rows; }
+
+  // Memory
+  virtual std::size_t free_memory() const = 0;
+  // As the system counts it: the process's highest resident size, or what has been taken from a GPU since
+  // its context was made.
+  virtual std::size_t peak_memory() const = 0;
+  virtual std::size_t workspace_bytes() const = 0;  // what the operations hold for themselves
+  virtual Buffer allocate(std::size_t bytes) = 0;   // zeroed
+  OwnedTensor allocate_tensor(DType type, int rows, int cols);
+  virtual void upload(const void* host, void* to, std::size_t bytes) = 0;
+  virtual void download(const void* from, void* host, std::size_t bytes) = 0;
+
+  // Weights. `stored` is their type in the checkpoint.
+  virtual std::size_t matrix_bytes(int outputs, int inputs, DType stored) const = 0;
+  virtual Matrix allocate_matrix(int outputs, int inputs, DType stored) = 0;
+  virtual void fill_matrix(Tensor host, int first_output, const Matrix& matrix) = 0;
+
+  // out[i] = table[tokens[i]]
+  virtual void embed(const Matrix& table, Indices tokens, Tensor out) = 0;
+  // to[to_rows[i]] = from[from_rows[i]]. An empty list counts from 0; a negative target is skipped.
+  virtual void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) = 0;
+  // out = x w^T + bias. `out` may be float32.
+  virtual void linear(Tensor x, const Matrix& w, Tensor out) = 0;
+  // out = silu(gate) * up, where gate and up are the halves of linear(x, w). May overwrite `both`, which
+  // has room for that product.
+  virtual void linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) = 0;
+
+  // x += y, x *= y and out = silu(x)
+  virtual void add(Tensor x, Tensor y) = 0;
+  virtual void multiply(Tensor x, Tensor y) = 0;
+  virtual void silu(Tensor x, Tensor out) = 0;
+  // x *= weight, a float32 row that repeats along each row of x.
+  virtual void scale(Tensor x, Tensor weight) = 0;
+  // Divides each `group` columns of x by their root mean square, into any tensor. Given a `delta`, add(x,
+  // delta) comes first; given a `weight`, scale(out, weight) follows. Both round as those operations do.
+  virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) = 0;
+
+  // A float32 row for each position: its cosines at the float32 `frequencies`, then its sines.
+  virtual void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) = 0;
+  // Rotates element i of each head with element i + head_dim / 2, in place.
+  virtual void rotate(Tensor x, Tensor angles) = 0;
+  // Splits rows of queries, keys and values, rotates the first two, and stores all three.
+  virtual void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) = 0;
+
+  // out[i] = hidden[rows[i]] . head[tokens[i]], in float32.
+  virtual void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) = 0;
+  // out[i] = log sum exp(logits[i] / temperature), in float32, less max(logits[i]) / temperature, which
+  // is kept apart in peak[i] as max(logits[i]) so that a small temperature loses nothing.
+  virtual void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) = 0;
+
+  virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
+                                                           const CallerSlots& slots = {}) = 0;
+  virtual std::string attention_kernel() const = 0;
+
+  virtual bool has_graphs() const { return false; }
+  // Records the operations that `launches` calls, without running them.
+  virtual std::unique_ptr<Graph> capture(const std::function<void()>& launches);
+
+  // Calls `launch` unless `kernel` has fallen back, which it does for good on a LaunchError. Returns
+  // whether it ran.
+  bool attempt(const std::string& kernel, const std::function<void()>& launch);
+  // The reason, for each kernel that fell back.
+  const std::map<std::string, std::string>& fallbacks() const { return fallbacks_; }
+  // Makes the next attempt at `kernel` fail, to test what follows.
+  void inject_launch_failure(const std::string& kernel) { injected_.insert(kernel); }
+
+ protected:
+  virtual void spoil_next_launch() { throw LaunchError("an injected failure"); }
+
+ private:
+  DType dtype_;
+  std::map<std::string, std::string> fallbacks_;
+  std::set<std::string> injected_;
+};
+
+// Throws InputError unless `name` is "auto", "cpu", "cuda" or "cuda:N", and `threads` makes sense.
+void check_device(const std::string& name, int threads);
+
+// "auto" takes the first usable GPU, else the CPU. The default type is float16 on a GPU, else float32.
+std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype = {},
+                                    int threads = 0);
+
+// A line for each device, or for why there is none of a kind.
+std::vector<std::string> describe_devices();
+
+}  // namespace ratoon

@@ -1,0 +1,1 @@
+ratoon_layer(engine USES cache models)

@@ -1,0 +1,1 @@
+ratoon_layer(models USES device checkpoint)

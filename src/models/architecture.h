@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+namespace ratoon {
+
+class Config;
+class Loader;
+class Model;
+struct PassLimits;
+
+// What a config.json describes: a model without its weights.
+class Architecture {
+ public:
+  virtual ~Architecture() = default;
+
+  virtual int vocab_size() const = 0;
+  virtual int max_positions() const = 0;
+  virtual std::unique_ptr<Model> load(Loader& loader, const PassLimits& limits) const = 0;
+};
+
+// Throws InputError for an architecture or a setting that Ratoon does not compute.
+std::shared_ptr<const Architecture> read_architecture(const Config& config);
+
+}  // namespace ratoon

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checkpoint/weights.h"
+#include "device/device.h"
+
+namespace ratoon {
+
+// Puts a model's parameters and activations on a device. A model is built twice: first as a rehearsal, which
+// checks every tensor and adds up the bytes but reads and allocates nothing.
+class Loader {
+ public:
+  enum class Mode { rehearse, load };
+
+  // A checkpoint's module, such as "model.layers.0.mlp.up_proj".
+  struct Part {
+    std::string name;
+    int outputs = 0;
+  };
+
+  Loader(Device& device, const Weights& weights, Mode mode)
+      : device_(device), weights_(weights), mode_(mode) {}
+
+  // Modules that read the same input, stacked so that one product serves them all.
+  Matrix matrix(const std::vector<Part>& parts, int inputs, bool bias = false);
+  // A module's weight, as a float32 row.
+  OwnedTensor vector(const std::string& module, int size);
+  OwnedTensor constant(std::span<const float> values);
+  // Of the activation type, unless another is given.
+  OwnedTensor scratch(int rows, int cols, std::optional<DType> type = {});
+
+  // Whether the checkpoint has a matrix `module` that is no copy of `original`.
+  bool differs(const Part& module, const Part& original, int inputs) const;
+
+  std::size_t weight_bytes() const { return weight_bytes_; }
+  std::size_t scratch_bytes() const { return scratch_bytes_; }
+
+ private:
+  OwnedTensor allocate(DType type, int rows, int cols, std::size_t& total);
+  void fill(const std::string& name, const Tensor& row);
+
+  Device& device_;
+  const Weights& weights_;
+  Mode mode_;
+  std::size_t weight_bytes_ = 0;
+  std::size_t scratch_bytes_ = 0;
+};
+
+}  // namespace ratoon

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "checkpoint/config.h"
+
+namespace ratoon {
+
+// The angle per position of each pair of a head's elements. Reads `rope_parameters`, or the older
+// `rope_theta` and `rope_scaling`.
+std::vector<float> rotary_frequencies(const Config& config, int head_dim);
+
+}  // namespace ratoon
