@@ -89,8 +89,11 @@ Prompt Normalizer::apply(const Prompt& prompt) const {
     const std::string_view run = text.substr(begin, end - begin);
     const std::string normal = normalize(run);
     if (normal == run) continue;
-    result.append(prompt, copied, begin);
-    result.append_rewritten(normal, prompt, begin, end);
+    // A first character that is unchanged may be the markup that ends a special token.
+    const std::size_t first = character_at(run, 0).size;
+    const std::size_t kept = first < run.size() && normal.starts_with(run.substr(0, first)) ? first : 0;
+    result.append(prompt, copied, begin + kept);
+    result.append_rewritten(normal.substr(kept), prompt, begin + kept, end);
     copied = end;
   }
   result.append(prompt, copied, text.size());

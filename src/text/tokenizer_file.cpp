@@ -1,19 +1,16 @@
 #include "text/tokenizer_file.h"
 
 #include <array>
-#include <nlohmann/json.hpp>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "core/error.h"
-#include "core/files.h"
+#include "core/json.h"
 #include "text/unicode.h"
 
 namespace ratoon {
 namespace {
-
-// The ordered type takes quadratic time to read a vocabulary.
-using Node = nlohmann::json;
 
 constexpr int kMaxNesting = 8;
 constexpr Token kMaxToken = 1 << 24;
@@ -24,13 +21,13 @@ constexpr std::string_view kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}
 
 // A value in the file, and its name for messages. An absent one is null.
 struct Field {
-  const Node& node;
+  const Json& node;
   std::string name;
 
   explicit operator bool() const { return !node.is_null(); }
 
   Field operator[](const char* key) const {
-    static const Node absent;
+    static const Json absent;
     require(node.is_object(), "an object");
     const auto found = node.find(key);
     return {found == node.end() ? absent : *found, name.empty() ? key : name + '.' + key};
@@ -39,7 +36,7 @@ struct Field {
   std::vector<Field> elements() const {
     require(node.is_array(), "a list");
     std::vector<Field> fields;
-    for (const Node& element : node) fields.push_back({element, fmt::format("{}[{}]", name, fields.size())});
+    for (const Json& element : node) fields.push_back({element, fmt::format("{}[{}]", name, fields.size())});
     return fields;
   }
 
@@ -60,7 +57,7 @@ struct Field {
   }
 };
 
-bool is_token(const Node& id) { return id.is_number_unsigned() && id.get<std::uint64_t>() < kMaxToken; }
+bool is_token(const Json& id) { return id.is_number_unsigned() && id.get<std::uint64_t>() < kMaxToken; }
 
 // The members of a Sequence, or the one step that is no Sequence.
 void flatten(const Field& field, const char* list, std::vector<Field>& steps, int depth = 0) {
@@ -91,13 +88,21 @@ std::optional<Normalizer> read_normalizer(const Field& field) {
   return Normalizer(form);
 }
 
+Pattern read_pattern(const Field& field) {
+  const bool is_literal = static_cast<bool>(field["String"]);
+  const std::string& text = field[is_literal ? "String" : "Regex"].text();
+  try {
+    return is_literal ? Pattern::literal(text) : Pattern(text);
+  } catch (const InputError& error) {
+    fail("{}: {}", field.name, error.what());
+  }
+}
+
 PreTokenizer::Step read_split(const Field& split) {
   const std::string& behavior = split["behavior"].text();
   const bool only_matches = behavior == "Removed" && split["invert"].flag();
   split["behavior"].require(behavior == "Isolated" || only_matches, "Isolated, or Removed with invert");
-  const Field pattern = split["pattern"];
-  return {pattern["String"] ? Pattern::literal(pattern["String"].text()) : Pattern(pattern["Regex"].text()),
-          !only_matches};
+  return {read_pattern(split["pattern"]), !only_matches};
 }
 
 PreTokenizer read_pre_tokenizer(const Field& field) {
@@ -149,7 +154,7 @@ std::optional<std::string> bytes_of(std::string_view spelling) {
 Vocabulary read_vocabulary(const Field& vocab) {
   vocab.require(vocab.node.is_object(), "an object");
   std::vector<std::string> entries;
-  for (const auto& [spelling, id] : vocab.node.get_ref<const Node::object_t&>()) {
+  for (const auto& [spelling, id] : vocab.node.get_ref<const Json::object_t&>()) {
     if (!is_token(id))
       Field{id, fmt::format("{}[\"{}\"]", vocab.name, spelling)}.require(false, "a token id");
     const auto token = id.get<std::size_t>();
@@ -161,7 +166,7 @@ Vocabulary read_vocabulary(const Field& vocab) {
 }
 
 // A merge is written "left right" or ["left", "right"].
-std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Node& merge) {
+std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Json& merge) {
   if (merge.is_string()) {
     const std::string_view text = merge.get_ref<const std::string&>();
     const std::size_t space = text.find(' ');
@@ -175,7 +180,7 @@ std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Nod
 std::vector<Bpe::Merge> read_merges(const Field& field, const Vocabulary& vocabulary) {
   field.require(field.node.is_array(), "a list");
   std::vector<Bpe::Merge> merges;
-  for (const Node& merge : field.node) {
+  for (const Json& merge : field.node) {
     const auto halves = halves_of(merge);
     if (!halves) fail("{}[{}] must be a pair of tokens", field.name, merges.size());
     const std::string left = bytes_of(halves->first).value_or("");
@@ -209,15 +214,24 @@ Bpe read_model(const Field& model) {
   return {std::move(vocabulary), merges, model["ignore_merges"].flag()};
 }
 
-std::vector<AddedToken> read_added_tokens(const Field& list, const Node& vocab) {
+std::vector<AddedToken> read_added_tokens(const Field& list, const Json& vocab) {
   std::vector<AddedToken> tokens;
   if (!list) return tokens;
+  const std::vector<Field> entries = list.elements();
+  // One pass over the vocabulary, since looking a key up in it is a pass too.
+  std::unordered_map<std::string_view, std::optional<Token>> ids;
+  for (const Field& entry : entries) ids[entry["content"].text()] = std::nullopt;
+  for (const auto& [spelling, id] : vocab.get_ref<const Json::object_t&>()) {
+    if (const auto added = ids.find(spelling); added != ids.end()) added->second = id.get<Token>();
+  }
+
   auto next_id = static_cast<Token>(vocab.size());
-  for (const Field& entry : list.elements()) {
+  for (const Field& entry : entries) {
     const std::string& content = entry["content"].text();
     entry["content"].require(!content.empty(), "some text");
     // `tokenizers` numbers added tokens itself, so another id would mean two things.
-    const Token id = vocab.contains(content) ? vocab[content].get<Token>() : next_id++;
+    if (!ids[content]) ids[content] = next_id++;
+    const Token id = *ids[content];
     entry["id"].require(entry["id"].node == id,
                         fmt::format("{}, the id that \"{}\" gets in this order", id, content));
     const bool special = entry["special"].flag();
@@ -239,12 +253,9 @@ TokenizerFile read_parts(const Field& root) {
 }  // namespace
 
 TokenizerFile read_tokenizer_file(const std::filesystem::path& path) {
-  const std::string text = read_text(path);
+  const Json root = read_json(path);
   try {
-    return read_parts({Node::parse(text), ""});
-  } catch (const Node::exception& error) {
-    const std::string_view message = error.what();
-    fail("{}: {}", path.string(), repair_utf8(message.substr(message.find("] ") + 2)));
+    return read_parts({root, ""});
   } catch (const InputError& error) {
     fail("{}: {}", path.string(), error.what());
   }

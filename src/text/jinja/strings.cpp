@@ -200,12 +200,15 @@ Value change_case(const Prompt& text, Casing casing) {
   const std::string_view bytes = text.text;
   const bool title = casing == Casing::capitalized || casing == Casing::title;
   Prompt result;
+  std::size_t seen = 0;  // the title filter lowers the rest of a word without looking at its capital
   for (std::size_t offset = 0; offset < bytes.size();) {
     const auto [code, size] = character_at(bytes, offset);
     const bool capital = takes_capital(bytes, offset, casing);
-    result.append_rewritten(capital ? upper_case(code, title) : lower_case(bytes, offset), text, offset,
-                            offset + size);
+    const std::string changed =
+        capital ? upper_case(code, title) : lower_case(bytes.substr(seen), offset - seen);
+    result.append_rewritten(changed, text, offset, offset + size);
     offset += size;
+    if (capital && casing == Casing::heading) seen = offset;
   }
   return Value::string(std::move(result));
 }
