@@ -67,7 +67,7 @@ Query read_query(const Arguments& arguments, const Workflow& workflow) {
 Query shortest_query(const Workflow& workflow) {
   Request request{.context = "?"};
   for (const Question& question : workflow.questions()) {
-    if (question.instructions().empty()) request.prompts[question.name()] = "?";
+    if (question.instructions().empty()) request.prompts.emplace(question.name(), "?");
   }
   return make_query(workflow, request, {"the shortest request"});
 }
@@ -130,9 +130,10 @@ void run(const Arguments& arguments) {
   const PreparedQuery prepared =
       model.prompter.prepare(std::move(query), arguments.options, model.context_bound(arguments.engine));
 
-  Decider decider(std::move(model), arguments.engine);
+  EngineOptions engine = arguments.engine;
+  engine.warm_up = arguments.warmup.value_or(arguments.interactive);
+  Decider decider(std::move(model), engine);
   note(start_up_line(arguments.model, decider.status()));
-  if (arguments.warmup.value_or(arguments.interactive)) decider.decide(prepared);
   if (arguments.interactive) {
     converse(decider, workflow, arguments);
   } else {
@@ -150,7 +151,7 @@ FlagGroup input_flags(Arguments& arguments) {
               name_flag("--request", "FILE", arguments.request,
                         "JSON with a context, messages or other instructions"),
               plain_flag("--interactive", arguments.interactive, "Load once, then type requests"),
-              sign_flag("--warmup", arguments.warmup, "Run once beforehand [on when interactive]"),
+              sign_flag("--warmup", arguments.warmup, "Load kernels and graphs first [on when interactive]"),
               text_flag("--prompt", arguments.prompt, "Other instructions, for a workflow of one question"),
               name_flag("--input", "FILE", arguments.input, "Questions and context in one file"),
           }};
