@@ -19,6 +19,8 @@ constexpr std::string_view kByteLevelPattern =
 // Digits alone follows Unicode 17, which added these.
 constexpr std::string_view kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
+const Json kAbsent;
+
 // A value in the file, and its name for messages. An absent one is null.
 struct Field {
   const Json& node;
@@ -27,10 +29,9 @@ struct Field {
   explicit operator bool() const { return !node.is_null(); }
 
   Field operator[](const char* key) const {
-    static const Json absent;
     require(node.is_object(), "an object");
     const auto found = node.find(key);
-    return {found == node.end() ? absent : *found, name.empty() ? key : name + '.' + key};
+    return {found == node.end() ? kAbsent : *found, name.empty() ? key : name + '.' + key};
   }
 
   std::vector<Field> elements() const {
@@ -52,6 +53,7 @@ struct Field {
 
   void require(bool holds, std::string_view rule) const {
     if (holds) return;
+    if (&node == &kAbsent) fail("{} must be {}, but is missing", name, rule);
     const std::string value = node.is_object() ? "an object" : node.is_array() ? "a list" : node.dump();
     fail("{} must be {}, not {}", name.empty() ? "the file" : name, rule, value);
   }
@@ -187,8 +189,8 @@ std::vector<Bpe::Merge> read_merges(const Field& field, const Vocabulary& vocabu
     const std::string right = bytes_of(halves->second).value_or("");
     const std::array tokens = {vocabulary.find(left), vocabulary.find(right), vocabulary.find(left + right)};
     if (!tokens[0] || !tokens[1] || !tokens[2]) {
-      fail("{}[{}] joins \"{}\" and \"{}\", but the vocabulary must hold both and the result", field.name,
-           merges.size(), halves->first, halves->second);
+      fail("{}[{}] is {}, but the vocabulary must hold both tokens and what they join to", field.name,
+           merges.size(), merge.dump());
     }
     merges.push_back({*tokens[0], *tokens[1], *tokens[2]});
   }

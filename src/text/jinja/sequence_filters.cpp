@@ -101,7 +101,10 @@ Value distinct(const Value& self, const Arguments& arguments) {
 Value total(const Value& self, const Arguments& arguments) {
   const auto [path, start] = arguments.bind("attribute", "start");
   Value sum = start.is_given() ? start : Value::integer(0);
-  for (const Value& item : follow_all(self, path)) sum = calculate(Operator::add, std::move(sum), item);
+  for (const Value& item : follow_all(self, path)) {
+    if (!item.is_number()) item.reject("numbers to sum");
+    sum = calculate(Operator::add, std::move(sum), item);
+  }
   return sum;
 }
 
@@ -158,8 +161,8 @@ Value mapped(const Value& self, const Arguments& arguments) {
 template <bool keep, bool by_attribute>
 Value selected(const Value& self, const Arguments& arguments) {
   const std::size_t count = arguments.positional().size();
-  if (by_attribute && count == 0) fail("'{}' takes the name of an attribute", arguments.callee);
-  const Value path = by_attribute ? arguments.values[0] : Value();
+  const Value path = by_attribute && count > 0 ? arguments.values[0] : Value();
+  if (by_attribute && !path.is_given()) fail("'{}' takes the name of an attribute", arguments.callee);
   constexpr std::size_t kTestIndex = by_attribute ? 1 : 0;
   std::optional<Delegate> test;
   if (count > kTestIndex) test.emplace(arguments, kTestIndex, find_test, "test");

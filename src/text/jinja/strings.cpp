@@ -65,7 +65,8 @@ std::string upper_case(char32_t code, bool title) {
   std::array<utf8proc_int32_t, 4> folded{};
   const auto count =
       utf8proc_decompose_char(as_code(code), folded.data(), folded.size(), UTF8PROC_CASEFOLD, nullptr);
-  if (count == 1 || utf8proc_category(as_code(code)) == UTF8PROC_CATEGORY_LU) {
+  const bool has_title_form = utf8proc_category(utf8proc_totitle(as_code(code))) == UTF8PROC_CATEGORY_LT;
+  if (count == 1 || utf8proc_category(as_code(code)) == UTF8PROC_CATEGORY_LU || (title && has_title_form)) {
     return to_utf8(title ? utf8proc_totitle(as_code(code)) : utf8proc_toupper(as_code(code)));
   }
   std::string text;
