@@ -14,8 +14,9 @@ int main(int argc, char** argv) try {
       Question::choice("team", "Which team should handle this message?",
                        {{"shipping", "Deliveries and lost parcels"},
                         {"billing", "Payments, charges and invoices"},
-                        {"technical", "Errors and crashes in the app"}}),
-      Question::noul("refund", "Should the customer get money back?"),
+                        {"technical", "Errors and crashes in the app"},
+                        {"other", "Anything else"}}),
+      Question::noul("refund", "The customer should get a refund."),
       Question::score("urgency", "How soon does the customer need a reply?",
                       {"Within a week", "Within a day", "Within an hour"}),
   });

@@ -31,11 +31,13 @@ CLI::Option* declare(CLI::App& parser, const Flag& flag) {
   };
   switch (flag.takes) {
     case Flag::Takes::nothing:
-      return parser.add_flag_callback(flag.name, [&flag] { flag.assign({}); }, flag.help)->take_last();
+      return parser.add_flag_callback(
+                       flag.name, [&flag] { flag.assign({}); }, flag.help)
+          ->disable_flag_override();
     case Flag::Takes::sign: {
       const auto assign_sign = [&flag](std::int64_t sign) { flag.assign({sign > 0 ? "on" : "off"}); };
       const std::string names = fmt::format("{},!--no-{}", flag.name, flag.name.substr(2));
-      return parser.add_flag_function(names, assign_sign, flag.help)->take_last();
+      return parser.add_flag_function(names, assign_sign, flag.help)->take_last()->disable_flag_override();
     }
     case Flag::Takes::one: return parser.add_option(flag.name, assign, flag.help)->take_last();
     case Flag::Takes::several: break;
@@ -47,10 +49,40 @@ void declare(CLI::App& app, const Command& command) {
   CLI::App& parser = *app.add_subcommand(command.name, command.summary);
   for (const auto& [title, flags] : command.groups) {
     for (const Flag& flag : flags) {
-      declare(parser, flag)->option_text(flag.value)->group(title)->required(!flag.name.starts_with('-'));
+      CLI::Option* option = declare(parser, flag)->required(!flag.name.starts_with('-'));
+      option->type_name("value")->option_text(flag.value)->group(title);
     }
   }
   if (!command.example.empty()) parser.footer("Example:\n  " + command.example);
+}
+
+// CLI11 wants them last first. It would take whatever follows an empty "--name=" for the value.
+std::vector<std::string> reversed_arguments(int argc, const char* const* argv) {
+  std::vector<std::string> arguments;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string_view argument = argv[i];
+    const bool is_name = argument.starts_with("--") && argument.find_first_of("= \n") == argument.size() - 1;
+    if (is_name && argument.ends_with('=')) {
+      arguments.emplace_back();
+      argument.remove_suffix(1);
+    }
+    arguments.emplace_back(argument);
+  }
+  return arguments;
+}
+
+[[noreturn]] void fail_usage(const CLI::App& app, std::string_view problem) {
+  const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+  fail("{}\nSee `ratoon {}--help`.", problem, name);
+}
+
+void check_leftovers(const CLI::App& app) {
+  const std::vector<std::string> words = app.remaining(true);
+  if (words.empty()) return;
+  if (words[0].starts_with('-')) fail_usage(app, fmt::format("unknown flag {}", words[0]));
+  if (app.get_subcommands().empty()) fail_usage(app, fmt::format(R"(unknown command "{}")", words[0]));
+  fail_usage(app,
+             fmt::format(R"(unexpected argument "{}"; put quotes around text that has spaces)", words[0]));
 }
 
 void check_exclusive(const CLI::App& parser, const Command& command) {
@@ -68,20 +100,20 @@ void run_command(std::span<const Command> commands, int argc, const char* const*
   app.set_version_flag("--version", fmt::format("ratoon {}", version()), "Print the version and exit");
   app.footer(
       "Results go to standard output. Exit status: 0 done, 2 bad input or usage, 1 any other failure.");
-  app.require_subcommand(0, 1);
+  app.require_subcommand(0, 1)->allow_extras();
   for (const Command& command : commands) declare(app, command);
 
   try {
-    app.parse(argc, argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+    app.parse(reversed_arguments(argc, argv));
   } catch (const CLI::CallForHelp&) {
     return print(app.help());
   } catch (const CLI::CallForVersion& request) {
     return print(fmt::format("{}\n", request.what()));
   } catch (const CLI::ParseError& error) {
-    const std::string name = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    fail("{}\nSee `ratoon {}--help`.", error.what(), name);
+    fail_usage(app, error.what());
   }
+  check_leftovers(app);
+  if (app.get_subcommands().empty()) fail_usage(app, "a command is required");
 
   const CLI::App& parser = *app.get_subcommands()[0];
   const Command& command = *std::ranges::find(commands, parser.get_name(), &Command::name);

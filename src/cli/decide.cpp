@@ -20,9 +20,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDefaultWorkflow = "workflow.json";
+
 // A file's name is empty if its flag was not given.
 struct Arguments {
-  std::string workflow = "workflow.json";
+  std::string workflow = kDefaultWorkflow;
   // At most one of these five says what to decide about; with none, the workflow's own context does.
   std::optional<std::string> context;
   std::string context_file;
@@ -44,6 +46,14 @@ struct Arguments {
 
 std::string read_standard_input() {
   return decode_text(std::string(std::istreambuf_iterator<char>(std::cin), {}), "standard input");
+}
+
+Workflow read_workflow(const Arguments& arguments) {
+  const std::string& file = arguments.questions_file();
+  if (file == kDefaultWorkflow && !fs::exists(file)) {
+    fail("{}: no such file; name the file of questions with --workflow", file);
+  }
+  return Workflow::load(file);
 }
 
 Query read_query(const Arguments& arguments, const Workflow& workflow) {
@@ -74,16 +84,20 @@ Query shortest_query(const Workflow& workflow) {
 
 void check_output(const Arguments& arguments) {
   const fs::path output = arguments.output;
-  std::error_code missing;
-  if (!output.has_filename() || fs::is_directory(output, missing)) {
+  std::error_code error;
+  const fs::file_status status = fs::status(output, error);
+  if (error && error != std::errc::no_such_file_or_directory) {
+    fail("--output: {} cannot be written: {}", arguments.output, error.message());
+  }
+  if (!output.has_filename() || fs::is_directory(status)) {
     fail(R"(--output: must name a file, but "{}" is a folder)", arguments.output);
   }
-  if (!fs::is_regular_file(output, missing)) return;
+  if (!fs::is_regular_file(status)) return;
   const bool reads_standard_input = arguments.interactive || arguments.context_file == "-";
   for (const std::string& input :
        {arguments.questions_file(), arguments.request, arguments.checkpoint.chat_template,
         reads_standard_input ? "/dev/stdin" : arguments.context_file}) {
-    if (fs::equivalent(output, input, missing)) {
+    if (fs::equivalent(output, input, error)) {
       fail("--output: {} would overwrite the input {}", arguments.output, input);
     }
   }
@@ -123,7 +137,7 @@ void converse(Decider& decider, const Workflow& workflow, const Arguments& argum
 void run(const Arguments& arguments) {
   check_options(arguments.engine);
   if (!arguments.output.empty()) check_output(arguments);
-  const Workflow workflow = Workflow::load(arguments.questions_file());
+  const Workflow workflow = read_workflow(arguments);
   Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
 
   ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
