@@ -31,18 +31,17 @@ Field Field::operator[](std::size_t index) const {
   return field;
 }
 
-const Json& Field::object(const Json& value) const {
+void Field::require_object(const Json& value) const {
   if (!value.is_object()) reject("must be an object, got {}", excerpt(value));
-  return value;
 }
 
-const Json& Field::object(const Json& value, std::initializer_list<std::string_view> keys) const {
-  for (const auto& [key, ignored] : object(value).items()) {
+void Field::require_object(const Json& value, std::initializer_list<std::string_view> keys) const {
+  require_object(value);
+  for (const auto& [key, ignored] : value.items()) {
     if (std::ranges::find(keys, key) == keys.end()) {
       reject("unknown key {}; the keys are {}", excerpt(key), fmt::join(keys, ", "));
     }
   }
-  return value;
 }
 
 const Json& Field::member(const Json& object, const std::string& key) const {

@@ -24,9 +24,9 @@ class Field {
          fmt::format(rule, std::forward<Args>(args)...));
   }
 
-  const Json& object(const Json& value) const;
+  void require_object(const Json& value) const;
   // An object with no keys but these.
-  const Json& object(const Json& value, std::initializer_list<std::string_view> keys) const;
+  void require_object(const Json& value, std::initializer_list<std::string_view> keys) const;
   // The member that an object at this place must have.
   const Json& member(const Json& object, const std::string& key) const;
   const std::string& string(const Json& value) const;

@@ -10,7 +10,7 @@ std::vector<Message> parse_messages(const Json& json, const Field& all) {
   std::vector<Message> messages;
   for (const Json& message : json) {
     const Field field = all[messages.size()];
-    field.object(message, {"role", "content"});
+    field.require_object(message, {"role", "content"});
     messages.push_back({field["role"].string(field.member(message, "role")),
                         field["content"].string(field.member(message, "content"))});
   }
@@ -25,8 +25,9 @@ Request Request::load(const std::filesystem::path& path) { return parse(read_tex
 Request Request::parse(std::string_view json, std::string_view source) {
   const Field root(source);
   const Json file = parse_json(json, source);
+  root.require_object(file, {"context", "messages", "prompt", "prompts"});
   Request request;
-  for (const auto& [key, value] : root.object(file, {"context", "messages", "prompt", "prompts"}).items()) {
+  for (const auto& [key, value] : file.items()) {
     if (value.is_null()) continue;
     const Field field = root[key];
     if (key == "context") {
@@ -36,7 +37,8 @@ Request Request::parse(std::string_view json, std::string_view source) {
     } else if (key == "prompt") {
       request.prompt = field.string(value);
     } else {
-      for (const auto& [name, text] : field.object(value).items()) {
+      field.require_object(value);
+      for (const auto& [name, text] : value.items()) {
         request.prompts[name] = field[name].string(text);
       }
     }

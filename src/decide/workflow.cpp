@@ -65,7 +65,7 @@ std::vector<std::string> parse_levels(const Json& criteria, const Field& field) 
 }
 
 Question parse_question(const std::string& name, const Json& json, const Field& field) {
-  field.object(json, {"type", "instructions", "criteria"});
+  field.require_object(json, {"type", "instructions", "criteria"});
   std::string instructions;
   if (json.contains("instructions")) {
     instructions = field["instructions"].string(json["instructions"]);
@@ -118,9 +118,12 @@ Workflow Workflow::load(const std::filesystem::path& path) { return parse(read_t
 Workflow Workflow::parse(std::string_view json, std::string source) {
   const Field root(source);
   const Json file = parse_json(json, source);
+  root.require_object(file);
+  const Json& entries = root.member(file, "questions");
   const Field all = root["questions"];
+  all.require_object(entries);
   std::vector<Question> questions;
-  for (const auto& [name, question] : all.object(root.member(root.object(file), "questions")).items()) {
+  for (const auto& [name, question] : entries.items()) {
     questions.push_back(parse_question(name, question, all[name]));
   }
 
