@@ -61,7 +61,7 @@ class Scorer {
   void run_independently() {
     report_.branch_batch_size = 1;
     for (int task = 0; task < std::ssize(tasks_); ++task) {
-      add_branch(task, std::make_shared<Sequence>(engine_.pool()), 0);
+      report_.short_branch_batches += add_branch(task, std::make_shared<Sequence>(engine_.pool()), 0) ? 1 : 0;
       flush();
     }
   }

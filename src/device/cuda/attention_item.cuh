@@ -1,0 +1,79 @@
+// How a block finds its work. Both attention kernels share it.
+#pragma once
+
+#include "device/cuda/attention_work.h"
+#include "device/cuda/kernel.cuh"
+
+namespace ratoon::cuda {
+
+// Finds the rows of keys whose positions only ever rise.
+struct KeyCursor {
+  KeyRun run;
+  const KeyRun* next;
+
+  __device__ int row(int position) {
+    while (position >= run.end) run = *next++;
+    return position + run.offset;
+  }
+};
+
+// One tile, for one KV head.
+struct AttentionItem {
+  Mask mask;
+  KeyCursor keys;
+  int first_row, kv_head, first, count, height;
+
+  // Elements from the start of Q or the output to the tile's query i.
+  __device__ std::int64_t query_offset(const AttentionCall& call, int i) const {
+    const unsigned query = first + i;
+    return (first_row + query / call.group) * call.slots.q.stride +
+           (kv_head * call.group + query % call.group) * call.head_dim;
+  }
+  // Which of the span's tokens that is. Rows past the end stand for the last.
+  __device__ int token(const AttentionCall& call, int i) const {
+    return static_cast<unsigned>(first + min(i, count - 1)) / call.group;
+  }
+};
+
+__device__ inline int tiles_per_entry(const AttentionCall& call) {
+  return ceil_div(call.mask.queries * call.group, tile_height(call.head_dim, false));
+}
+
+__device__ inline AttentionItem attention_item(const AttentionCall& call, int index) {
+  AttentionItem item{call.mask};
+  item.kv_head = index % call.kv_heads;
+  index /= call.kv_heads;
+  if (call.work) {
+    const QueryTile tile = reinterpret_cast<const QueryTile*>(call.work + 1)[index];
+    const KeyRun* runs = reinterpret_cast<const KeyRun*>(call.work) + tile.first_run;
+    item.mask.queries = tile.tokens;
+    item.mask.keys = tile.keys;
+    item.keys = {runs[0], runs + 1};
+    item.first_row = tile.first_row;
+    item.first = tile.first;
+    item.height = tile.height;
+  } else {
+    const int entry = index % call.batch;
+    item.keys = {{call.mask.keys, entry * (call.slots.k.rows / call.batch)}, nullptr};
+    item.first_row = entry * (call.slots.q.rows / call.batch);
+    item.height = tile_height(call.head_dim, false);
+    item.first = (tiles_per_entry(call) - 1 - index / call.batch) * item.height;
+  }
+  item.count = min(item.height, item.mask.queries * call.group - item.first);
+  return item;
+}
+
+// Items are dealt to the multiprocessors back and forth, so those that got the longest then get the shortest.
+// The host wrote the work list before any kernel of the pass began, so reading it needs no wait.
+template <class F>
+__device__ __forceinline__ void for_each_item(const AttentionCall& call, F f) {
+  const int items = (call.work ? call.work->tiles : call.batch * tiles_per_entry(call)) * call.kv_heads;
+  const int hand = call.multiprocessors;
+  for (int turn = blockIdx.x; turn < round_up(items, hand); turn += gridDim.x) {
+    const int index = turn / hand % 2 == 0 ? turn : turn + hand - 1 - 2 * (turn % hand);
+    if (index < items) f(attention_item(call, index));
+  }
+  wait_for_inputs();
+}
+
+}  // namespace ratoon::cuda

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <optional>
+
+#include "device/cuda/blas.h"
+#include "device/cuda/runtime.h"
+
+namespace ratoon::cuda {
+
+// One GPU and one stream. Matrices are row-major, in the activation type. No kernel adds floats atomically,
+// so a rerun gives the same bits.
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int index, DType dtype);
+  ~CudaDevice() override;
+
+  std::string name() const override { return "cuda:" + std::to_string(index_); }
+  std::string hardware() const override { return hardware_; }
+  Stream stream() const override { return stream_; }
+  int max_pass_rows() const override { return 8192; }
+  int padded_rows(int rows) const override;
+
+  std::size_t free_memory() const override;
+  std::size_t peak_memory() const override;
+  std::size_t workspace_bytes() const override { return Blas::kWorkspaceBytes; }
+  Buffer allocate(std::size_t bytes) override;
+  void upload(const void* host, void* to, std::size_t bytes) override;
+  void download(const void* from, void* host, std::size_t bytes) override;
+
+  std::size_t matrix_bytes(int outputs, int inputs, DType stored) const override;
+  Matrix allocate_matrix(int outputs, int inputs, DType stored) override;
+  void fill_matrix(Tensor host, int first_output, const Matrix& matrix) override;
+
+  void embed(const Matrix& table, Indices tokens, Tensor out) override;
+  void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
+  void linear(Tensor x, const Matrix& w, Tensor out) override;
+  void linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) override;
+  void add(Tensor x, Tensor y) override;
+  void multiply(Tensor x, Tensor y) override;
+  void silu(Tensor x, Tensor out) override;
+  void scale(Tensor x, Tensor weight) override;
+  void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) override;
+  void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
+  void rotate(Tensor x, Tensor angles) override;
+  void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;
+  void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
+  void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
+
+  std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
+                                                   const CallerSlots& slots) override;
+  std::string attention_kernel() const override { return tensor_core_attention() ? "tensor_core" : "plain"; }
+  bool tensor_core_attention() const {
+    return dtype() != DType::float32 && !fallbacks().contains("attention");
+  }
+
+  bool has_graphs() const override { return true; }
+  std::unique_ptr<Graph> capture(const std::function<void()>& launches) override;
+
+  int multiprocessors() const { return multiprocessors_; }
+  // Makes this GPU the calling thread's.
+  void select() const;
+  // For one launch, on this device's stream or another of the same GPU.
+  Queue queue() { return queue(stream_); }
+  Queue queue(Stream stream);
+
+ private:
+  void spoil_next_launch() override { spoiled_ = true; }
+  // Allocated on first use: an attention backend alone needs none.
+  const Buffer& workspace();
+
+  int index_;
+  std::string hardware_;
+  int multiprocessors_ = 0;
+  bool overlap_ = false;
+  bool spoiled_ = false;
+  cudaStream_t stream_ = nullptr;
+  std::size_t free_at_start_ = 0;
+  mutable std::size_t least_free_ = SIZE_MAX;
+  Buffer workspace_;
+  std::optional<Blas> blas_;
+};
+
+// A matrix as the tensor that it is on this device.
+inline Tensor tensor_of(const Matrix& matrix) {
+  return {matrix.memory.get(), matrix.type, matrix.outputs, matrix.inputs};
+}
+
+}  // namespace ratoon::cuda

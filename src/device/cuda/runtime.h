@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+#include "device/device.h"
+
+namespace ratoon::cuda {
+
+// Throws a DeviceError that says what was being done.
+void check(cudaError_t status, const char* doing);
+
+struct LaunchShape {
+  unsigned blocks = 1;
+  unsigned threads = 256;
+  std::size_t shared_bytes = 0;
+};
+
+// Where kernels are launched.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  bool overlap = false;  // a kernel may start before the last one ends, and then waits for it
+  bool spoiled = false;  // ask for more shared memory than exists
+
+  // Throws LaunchError if the kernel is refused, and DeviceError if the device has failed.
+  void launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const;
+};
+
+// The compute capability, times ten, that the current GPU's kernels were compiled for; 0 if it has none.
+int compiled_capability();
+
+}  // namespace ratoon::cuda

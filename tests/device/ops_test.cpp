@@ -1,0 +1,206 @@
+// Every operation against a loop in float64, fused and plain.
+#include "device/ops.h"
+
+#include <numeric>
+
+#include "support/devices.h"
+#include "support/errors.h"
+
+namespace ratoon {
+namespace {
+
+using test::Values;
+using Wanted = std::vector<double>;
+
+std::vector<std::string> all_fused() { return {"rmsnorm", "swiglu", "rope", "residual_norm"}; }
+
+class Operations : public test::OnTarget {
+ protected:
+  // In two parts that meet inside a panel.
+  Matrix matrix(Values values, int inputs, const Values& bias = {}, DType stored = DType::float32) {
+    const int outputs = static_cast<int>(values.size()) / inputs;
+    std::vector<char> bytes(values.size() * size_of(stored));
+    convert(values.data(), DType::float32, bytes.data(), stored, values.size());
+    const Tensor host{bytes.data(), stored, outputs, inputs};
+    Matrix made = device_->allocate_matrix(outputs, inputs, stored);
+    device_->fill_matrix(host.top(5), 0, made);
+    device_->fill_matrix(host.slice_rows(5, outputs - 5), 5, made);
+    if (!bias.empty()) made.bias = tensor(bias, outputs);
+    return made;
+  }
+
+  static Wanted product(const Values& x, const Values& w, int inputs, const Values& bias = {}) {
+    Wanted out;
+    for (auto row = x.begin(); row != x.end(); row += inputs) {
+      for (std::size_t n = 0; n < w.size() / inputs; ++n) {
+        const double start = bias.empty() ? 0 : bias[n];
+        out.push_back(std::inner_product(row, row + inputs, &w[n * inputs], start));
+      }
+    }
+    return out;
+  }
+};
+RATOON_ON_EVERY_TARGET(Operations);
+
+TEST_P(Operations, LinearCrossesEveryTileEdge) {
+  for (const auto& [rows, inputs, outputs, stored] : {std::tuple{1, 8, 8, DType::float32},
+                                                      {17, 200, 296, DType::bfloat16},
+                                                      {253, 24, 40, DType::float16}}) {
+    const Values x = random(rows * inputs);
+    const Values w = random(outputs * inputs, 1 / std::sqrt(inputs));
+    for (const Values& bias : {Values{}, random(outputs)}) {
+      const OwnedTensor out = device_->allocate_tensor(dtype(), rows, outputs);
+      device_->linear(tensor(x, inputs), matrix(w, inputs, bias, stored), out);
+      expect_close(read(out), product(x, w, inputs, bias), 1.1);
+    }
+  }
+}
+
+TEST_P(Operations, LinearRowsIgnoreTheirNeighboursOnTheCpu) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU promises this";
+  const Matrix w = matrix(random(70 * 203), 203);
+  const OwnedTensor x = tensor(random(29 * 203), 203);
+  const OwnedTensor together = device_->allocate_tensor(dtype(), 29, 70);
+  const OwnedTensor alone = device_->allocate_tensor(dtype(), 29, 70);
+  device_->linear(x, w, together);
+  const auto one_thread = open_device("cpu", dtype(), 1);
+  for (int row = 0; row < 29; ++row) one_thread->linear(x.slice_rows(row, 1), w, alone.slice_rows(row, 1));
+  EXPECT_EQ(read(together), read(alone));
+}
+
+TEST_P(Operations, Swiglu) {
+  constexpr int kRows = 19, kInputs = 48, kWidth = 280;
+  const Values x = random(kRows * kInputs);
+  const Values w = random(2 * kWidth * kInputs, 0.15F);
+  Values bias = random(2 * kWidth, 0.1F);
+  bias[0] = -120;  // where the exponential overflows
+  const Wanted both = product(x, w, kInputs, bias);
+  Wanted wanted;
+  for (int i = 0; i < kRows * kWidth; ++i) {
+    const double* gate = &both[i / kWidth * 2 * kWidth + i % kWidth];
+    wanted.push_back(*gate / (1 + std::exp(-*gate)) * gate[kWidth]);
+  }
+  for (const auto& fused : {all_fused(), {}}) {
+    const OwnedTensor out = device_->allocate_tensor(dtype(), kRows, kWidth);
+    Ops(*device_, fused)
+        .swiglu(tensor(x, kInputs), matrix(w, kInputs, bias),
+                device_->allocate_tensor(dtype(), kRows, 2 * kWidth), out);
+    expect_close(read(out), wanted, 4);
+  }
+}
+
+TEST_P(Operations, RmsNormOverRowsAndHeads) {
+  for (const auto& [cols, group] : {std::pair{8, 8}, {120, 40}, {1536, 1536}, {5128, 5128}}) {
+    const Values x = random(3 * cols, 3);
+    const Values weight = random(group);
+    Wanted wanted;
+    for (auto first = x.begin(); first != x.end(); first += group) {
+      const double rms = std::sqrt(std::inner_product(first, first + group, first, 0.0) / group + 0.25);
+      for (int i = 0; i < group; ++i) wanted.push_back(first[i] / rms * weight[i]);
+    }
+    for (const auto& fused : {all_fused(), {}}) {
+      const OwnedTensor inout = tensor(x, cols);
+      Ops(*device_, fused).rms_norm(inout, tensor(weight, group, DType::float32), 0.25F, inout);
+      expect_close(read(inout), wanted, 2.1);
+    }
+  }
+}
+
+TEST_P(Operations, ResidualNormRoundsAsTheUnfusedPairDoes) {
+  for (const int cols : {72, 5128}) {
+    const Values x = random(5 * cols);
+    const Values delta = random(5 * cols, 0.1F);
+    const OwnedTensor weight = tensor(random(cols), cols, DType::float32);
+    const auto run = [&](const std::vector<std::string>& fused) {
+      const OwnedTensor sum = tensor(x, cols);
+      const OwnedTensor out = tensor(delta, cols);
+      Ops(*device_, fused).residual_norm(sum, out, weight, 1e-6F, out);
+      return std::pair(read(sum), read(out));
+    };
+    const auto fused = run({"residual_norm"});
+    EXPECT_EQ(fused, run({"rmsnorm"}));
+    EXPECT_EQ(fused, run({}));
+    Wanted sum(x.size());
+    std::ranges::transform(x, delta, sum.begin(), std::plus<double>());
+    expect_close(fused.first, sum, 1);
+  }
+}
+
+TEST_P(Operations, RopeStoresRowsAndSkipsPadding) {
+  constexpr int kHead = 24, kQ = 3 * kHead, kCols = kQ + 2 * kHead;
+  const std::vector<int> positions = {0, 30001, 0, 7};
+  const std::vector<int> kv_rows = {4, 0, -1, 2};
+  const Values qkv = random(4 * kCols);
+  const Values frequencies = random(kHead / 2);
+  Wanted q(4 * kQ), k(5 * kHead, NAN), v(5 * kHead, NAN);
+  for (int i = 0; i < 4 * kCols; ++i) {
+    const int row = i / kCols, col = i % kCols;
+    const double angle = static_cast<float>(positions[row]) * frequencies[col % (kHead / 2)];
+    const double partner = col % kHead < kHead / 2 ? -qkv[i + kHead / 2] : qkv[i - kHead / 2];
+    const double rotated = qkv[i] * std::cos(angle) + partner * std::sin(angle);
+    if (col < kQ) q[row * kQ + col] = rotated;
+    if (col < kQ || kv_rows[row] < 0) continue;
+    (col < kQ + kHead ? k : v)[kv_rows[row] * kHead + col % kHead] = col < kQ + kHead ? rotated : qkv[i];
+  }
+  const OwnedTensor angles = device_->allocate_tensor(DType::float32, 4, kHead);
+  device_->rotary_angles(indices(positions), tensor(frequencies, kHead / 2, DType::float32), angles);
+  for (const auto& fused : {all_fused(), {}}) {
+    const OwnedTensor to_q = device_->allocate_tensor(dtype(), 4, kQ);
+    const OwnedTensor to_k = tensor(Values(5 * kHead, NAN), kHead);
+    const OwnedTensor to_v = tensor(Values(5 * kHead, NAN), kHead);
+    Ops(*device_, fused).rope(tensor(qkv, kCols), angles, {to_q, to_k, to_v, indices(kv_rows)});
+    expect_close(read(to_q), q, 1.1);
+    expect_close(read(to_k), k, 1.1);
+    expect_close(read(to_v), v, 0);
+  }
+}
+
+TEST_P(Operations, EmbedsAndPicksRowsOfAMatrix) {
+  constexpr int kVocab = 67, kWidth = 40;
+  const Values table = random(kVocab * kWidth);
+  const Matrix w = matrix(table, kWidth, {}, DType::bfloat16);
+  const OwnedTensor states = device_->allocate_tensor(dtype(), 2, kWidth);
+  device_->embed(w, indices({66, 31}), states);
+  Values embedded(&table[66 * kWidth], &table[66 * kWidth] + kWidth);
+  embedded.insert(embedded.end(), &table[31 * kWidth], &table[32 * kWidth]);
+  EXPECT_EQ(read(states), embedded);
+
+  // Both ways to a logit keep float32's precision, whatever the activations' type.
+  const Wanted wanted = product(embedded, table, kWidth);
+  const OwnedTensor picked = device_->allocate_tensor(DType::float32, 1, 2);
+  device_->pick_logits(states, w, indices({1, 0}), indices({32, 5}), static_cast<float*>(picked.data));
+  EXPECT_THAT(read(picked),
+              testing::Pointwise(testing::FloatNear(1e-5), Wanted{wanted[kVocab + 32], wanted[5]}));
+  const OwnedTensor logits = device_->allocate_tensor(DType::float32, 2, kVocab);
+  device_->linear(states, w, logits);
+  EXPECT_THAT(read(logits), testing::Pointwise(testing::FloatNear(3e-5), wanted));
+}
+
+TEST_P(Operations, LogSumExp) {
+  const Values logits = random(3001, 30);
+  const double peak = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp((logit - peak) / 8);
+  const OwnedTensor out = device_->allocate_tensor(DType::float32, 1, 2);
+  auto* results = static_cast<float*>(out.data);
+  device_->log_sum_exp(tensor(logits, 3001, DType::float32), 8, results, results + 1);
+  EXPECT_THAT(read(out), testing::Pointwise(testing::FloatNear(1e-5), Wanted{peak, std::log(sum)}));
+}
+
+TEST_P(Operations, ADeviceErrorIsNoReasonToFallBack) {
+  const auto failing = [] { throw DeviceError("an illegal access"); };
+  EXPECT_THAT([&] { device_->attempt("rope", failing); }, test::throws<DeviceError>("an illegal access"));
+  EXPECT_THAT(device_->fallbacks(), testing::IsEmpty());
+}
+
+TEST(Devices, BadNamesAreRefused) {
+  for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:0x"}) {
+    EXPECT_THAT([&] { open_device(name); }, test::throws("auto, cpu, cuda or cuda:N", name));
+  }
+  EXPECT_THAT([] { open_device("cpu", {}, -1); }, test::throws("threads", "-1"));
+  EXPECT_THAT([] { open_device("cuda:99"); }, test::throws<DeviceError>("cuda:99"));
+  EXPECT_THAT([] { check_fused_kernels({"gelu"}); }, test::throws("residual_norm", "gelu"));
+}
+
+}  // namespace
+}  // namespace ratoon

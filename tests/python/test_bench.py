@@ -1,0 +1,49 @@
+"""`ratoon bench`, and through it the memory that an engine uses."""
+
+import json
+import random
+
+import pytest
+from checkpoints import seeded_checkpoint
+from reference import require_device
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return seeded_checkpoint(tmp_path_factory.mktemp("model"))
+
+
+def bench(ratoon, *arguments):
+    run = ratoon("bench", *arguments, "--runs", "1", "--json")
+    assert run.returncode == 0, run.stderr
+    return [json.loads(line) for line in run.stdout.splitlines()]
+
+
+def test_each_workload_is_one_pass_of_its_stated_size(ratoon, model):
+    names = ["decide-one", "decide-triage", "decide-audit", "7+1+2"]
+    lines = bench(ratoon, *names, "--model", model, "--device", "cpu")
+    assert [line["workload"] for line in lines] == names
+    audit = 2048 + sum(16 + 37 * i % 97 for i in range(32))
+    assert [line["computed_tokens"] for line in lines] == [256, 1024, audit, 10]
+    for line in lines:
+        assert (line["device"], line["weights"], line["forward_calls"]) == ("cpu", "auto", 1)
+        assert 0 < line["median_ms"] <= line["p99_ms"]
+        assert line["peak_bytes"] > 0
+
+
+@pytest.mark.parametrize("name", ["decide", "512", "1+", "1+0", "1+2x", "+1", "1+99999999999"])
+def test_an_unknown_workload_is_refused(ratoon, name):
+    run = ratoon("bench", name)
+    assert run.returncode == 2
+    assert "decide-triage" in run.stderr
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_memory_keeps_to_the_plan_over_a_thousand_shapes(ratoon, model, device):
+    require_device(ratoon, device)
+    draw = random.Random(0).randint
+    shapes = ["+".join(str(draw(1, 30)) for _ in range(draw(2, 6))) for _ in range(1000)]
+    # The largest comes first: the CPU's planned pages count only once they are touched.
+    lines = bench(ratoon, "30+30+30+30+30+30", *shapes, "--model", model, "--device", device)
+    assert lines[-1]["peak_bytes"] <= 1.1 * lines[-1]["planned_bytes"]
+    assert lines[-1]["peak_bytes"] - lines[0]["peak_bytes"] < 1 << 19
