@@ -15,9 +15,7 @@ find_package(nlohmann_json REQUIRED)
 
 # In dependency order: a layer may use only those before it.
 foreach(layer core device checkpoint text cache models engine decide cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 if(RATOON_TESTS)

@@ -4,7 +4,7 @@ find_package(GTest REQUIRED)
 # program through which the Python tests compare that layer with an outside reference.
 foreach(layer core device checkpoint text cache engine decide)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-  if(sources AND TARGET ratoon_${layer})
+  if(sources)
     add_executable(${layer}_test ${sources})
     target_include_directories(${layer}_test PRIVATE .)
     target_link_libraries(${layer}_test PRIVATE ratoon_${layer} GTest::gmock GTest::gtest_main)

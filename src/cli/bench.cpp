@@ -82,8 +82,8 @@ void report(Engine& engine, const DecideWorkload& workload, const Timing& timing
 }
 
 void bench(BenchArguments arguments) {
-  std::vector<DecideWorkload> workloads;
-  for (const std::string& name : arguments.workloads) workloads.push_back(DecideWorkload::parse(name));
+  std::vector<DecideWorkload> workloads(arguments.workloads.size());
+  std::ranges::transform(arguments.workloads, workloads.begin(), DecideWorkload::parse);
   check_options(arguments.engine);
 
   const bool seeded = arguments.model.empty();
