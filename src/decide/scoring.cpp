@@ -61,6 +61,7 @@ class Scorer {
   void run_independently() {
     report_.branch_batch_size = 1;
     for (int task = 0; task < std::ssize(tasks_); ++task) {
+      expect(static_cast<int>(tasks_[task].prompt.size()));
       report_.short_branch_batches += add_branch(task, std::make_shared<Sequence>(engine_.pool()), 0) ? 1 : 0;
       flush();
     }
@@ -83,15 +84,33 @@ class Scorer {
     report_.padded_branch_tokens_after = branches.padded_after;
 
     const auto prefix = std::make_shared<Sequence>(engine_.pool());
-    feed(prefix, Tokens(tasks_[0].prompt).first(shared), false);
-    if (copy) flush();
+    const Tokens prefix_tokens = Tokens(tasks_[0].prompt).first(shared);
+    if (copy) {
+      expect(static_cast<int>(shared));
+      feed(prefix, prefix_tokens, false);
+      flush();
+    }
     for (std::span<const int> rest = branches.order; !rest.empty();) {
       const auto batch = rest.first(std::min<std::size_t>(batch_size, rest.size()));
       rest = rest.subspan(batch.size());
+      // Unless it is copied, the prefix is packed with the first batch.
+      const Tokens missing = prefix_tokens.subspan(prefix->length());
       int width = 0;
-      for (const int task : batch) width = std::max(width, lengths[task]);
+      int rows = 0;
+      for (const int task : batch) {
+        width = std::max(width, lengths[task]);
+        rows += lengths[task];
+      }
+      expect(static_cast<int>(copy ? width * batch.size() : missing.size() + rows));
+      feed(prefix, missing, false);
       run_batch(batch, prefix, copy ? width : 0);
     }
+  }
+
+  // Begins a batch of about so many rows.
+  void expect(int rows) {
+    rows_to_come_ = rows;
+    pass_ = engine_.new_pass(rows);
   }
 
   // With a `width`, each branch copies the prefix and is padded to that many tokens.
@@ -172,7 +191,7 @@ class Scorer {
     report_.forward_calls += 1;
     report_.computed_tokens += pass_.rows();
     credits_.clear();
-    pass_ = engine_.new_pass();
+    expect(rows_to_come_ - pass_.rows());
   }
 
   Scores scores_of(const std::vector<double>& sums) const {
@@ -191,6 +210,7 @@ class Scorer {
   Pass pass_;
   std::vector<Credit> credits_;
   std::vector<std::vector<double>> sums_;  // of logits or log-probabilities, by task and candidate
+  int rows_to_come_ = 0;                   // in this batch, counting those of the open pass
   bool has_branches_ = false;
   ScoringReport report_;
 };

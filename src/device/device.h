@@ -121,6 +121,9 @@ class Device : public std::enable_shared_from_this<Device> {
                                                            const CallerSlots& slots = {}) = 0;
   virtual std::string attention_kernel() const = 0;
 
+  // May run `launches`, a pass of `rows` whose results are not wanted, to find its fastest kernels.
+  virtual void tune(int /*rows*/, const std::function<void()>& /*launches*/) {}
+
   virtual bool has_graphs() const { return false; }
   // Records the operations that `launches` calls, without running them.
   virtual std::unique_ptr<Graph> capture(const std::function<void()>& launches);

@@ -23,6 +23,12 @@ EngineStatus Engine::status() const {
   };
 }
 
+Pass Engine::new_pass(int rows_to_come) const {
+  if (rows_to_come <= limits_.rows) return Pass(limits_);
+  return Pass(
+      {device_->padded_rows(ceil_div(rows_to_come, ceil_div(rows_to_come, limits_.rows))), limits_.outputs});
+}
+
 void Engine::check_pass(const Pass& pass) const {
   const auto check_token = [vocab = model_->head().outputs](Token token) {
     if (token < 0 || token >= vocab) {
@@ -37,40 +43,37 @@ void Engine::check_pass(const Pass& pass) const {
   }
 }
 
-// The lists lie end to end, so that one upload carries them.
-PassInputs Engine::inputs_for(int rows, int outputs) const {
-  const Indices all(static_cast<const int*>(inputs_.data), 3 * rows + outputs);
-  return {.tokens = all.first(rows),
-          .positions = all.subspan(rows, rows),
-          .kv_rows = all.subspan(2 * rows, rows),
-          .outputs = all.last(outputs)};
+PassInputs Engine::upload(const Pass& pass, int rows) {
+  // The lists lie end to end, so that one copy carries them.
+  std::vector<int> lists;
+  const auto append = [&](const std::vector<int>& list, int size, int padding) {
+    const Indices on_device(static_cast<const int*>(inputs_.data) + lists.size(), size);
+    lists.insert(lists.end(), list.begin(), list.end());
+    lists.insert(lists.end(), size - list.size(), padding);
+    return on_device;
+  };
+  const PassInputs inputs{.tokens = append(pass.tokens_, rows, 0),
+                          .positions = append(pass.positions_, rows, 0),
+                          .kv_rows = append(pass.kv_rows_, rows, -1),
+                          .spans = pass.spans_,
+                          .outputs = append(pass.outputs_, device_->padded_rows(pass.outputs()), 0),
+                          .output_spans = pass.output_spans_};
+  device_->upload(lists.data(), inputs_.data, lists.size() * sizeof(int));
+  model_->plan(*attention_, inputs, device_->stream());
+  return inputs;
 }
 
 std::vector<double> Engine::run(const Pass& pass, double temperature) {
   check_pass(pass);
   const int rows = device_->padded_rows(pass.rows());
-  const int outputs = device_->padded_rows(pass.outputs());
-  std::vector<int> lists;
-  const auto append = [&](const std::vector<int>& list, int size, int padding) {
-    lists.insert(lists.end(), list.begin(), list.end());
-    lists.insert(lists.end(), size - list.size(), padding);
-  };
-  append(pass.tokens_, rows, 0);
-  append(pass.positions_, rows, 0);
-  append(pass.kv_rows_, rows, -1);
-  append(pass.outputs_, outputs, 0);
-  device_->upload(lists.data(), inputs_.data, lists.size() * sizeof(int));
-
-  PassInputs inputs = inputs_for(rows, outputs);
-  inputs.spans = pass.spans_;
-  inputs.output_spans = pass.output_spans_;
-  model_->plan(*attention_, inputs, device_->stream());
+  const PassInputs inputs = upload(pass, rows);
   const auto advance = [&] { model_->advance(ops_, *attention_, inputs); };
   graphs_ ? graphs_->run(rows, advance) : advance();
 
   if (pass.picks_.empty()) {
     // Waiting reports a failure with the pass that caused it.
-    device_->download(inputs_.data, lists.data(), sizeof(int));
+    int unused = 0;
+    device_->download(inputs_.data, &unused, sizeof unused);
     return {};
   }
   return logits_->read(*device_, model_->read_out(ops_, *attention_, inputs), pass.picks_, temperature);

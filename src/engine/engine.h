@@ -29,7 +29,9 @@ class Engine {
 
   // Has room for a sequence of max_context tokens and a whole pass beside it.
   RowPool& pool() { return *pool_; }
-  Pass new_pass() const { return Pass(limits_); }
+  // Given the rows that are still to come, the pass takes an even share: a last one of a few rows would
+  // leave most of a GPU idle for as long as its longest sequence takes.
+  Pass new_pass(int rows_to_come = 0) const;
 
   // Computes the pass, and returns what LogitReader gives for its picks.
   std::vector<double> run(const Pass& pass, double temperature = 1);
@@ -41,7 +43,8 @@ class Engine {
   void plan_memory(const Architecture& architecture, const Weights& weights, const EngineOptions& options);
   void build(const Architecture& architecture, Loader& loader);
   void check_pass(const Pass& pass) const;
-  PassInputs inputs_for(int rows, int outputs) const;
+  // Gives the device the pass, padded to `rows`.
+  PassInputs upload(const Pass& pass, int rows);
   void warm_up();
 
   std::shared_ptr<Device> device_;

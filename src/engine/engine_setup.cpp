@@ -109,11 +109,15 @@ void Engine::warm_up() {
     pass.pick({0, token, device_->has_graphs()});
     run(pass);
   }
-  if (!graphs_) return;
-  model_->plan(*attention_, {}, device_->stream());
+  // The CPU has no sizes to prepare.
+  if (!device_->has_graphs()) return;
+  bool room = graphs_.has_value();
   for (int rows = 0; rows < limits_.rows;) {
     rows = device_->padded_rows(rows + 1);
-    if (!graphs_->prepare(rows, [&] { model_->advance(ops_, *attention_, inputs_for(rows, 0)); })) return;
+    const PassInputs padding = upload(new_pass(), rows);
+    const auto advance = [&] { model_->advance(ops_, *attention_, padding); };
+    device_->tune(rows, advance);
+    room = room && graphs_->prepare(rows, advance);
   }
 }
 

@@ -150,6 +150,12 @@ def test_16_bit_error_at_full_size_is_within_twice_that_of_transformers(ratoon, 
     for dtype in ("bfloat16", "float16"):
         result = decide(ratoon, model, tmp_path, "--dtype", dtype, questions=questions, device="cuda")
         assert result["metadata"]["attention"] == "tensor_core"
+        # Warming up times the products' kernels, and may choose others.
+        for flag in ("--warmup", "--no-cuda-graphs"):
+            again = decide(
+                ratoon, model, tmp_path, "--dtype", dtype, flag, questions=questions, device="cuda"
+            )
+            assert again["answers"] == result["answers"]
         prompts = result["metadata"]["prompts"].values()
         wanted = centred([log_probabilities(exact, prompt) for prompt in prompts])
         narrow = load(model, dtype, "cuda")

@@ -5,8 +5,10 @@
 
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "core/error.h"
+#include "device/cuda/runtime.h"
 
 namespace ratoon::cuda {
 namespace {
@@ -61,6 +63,17 @@ Owned<cublasLtMatrixLayout_t> layout_of(const Tensor& tensor) {
               tensor.cols, tensor.rows, tensor.stride);
 }
 
+constexpr int kCandidates = 10;
+
+bool sums_in_one_piece(const cublasLtMatmulAlgo_t& kernel) {
+  int pieces = 0;
+  std::size_t written = 0;
+  check_blas(RATOON_BLAS(cublasLtMatmulAlgoConfigGetAttribute)(&kernel, CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+                                                               &pieces, sizeof pieces, &written),
+             "choosing a kernel");
+  return pieces == 1;
+}
+
 // One shape of product, and its kernel.
 struct Product {
   Product(cublasLtHandle_t handle, const Tensor& input, const Matrix& matrix, const Tensor& output)
@@ -84,14 +97,19 @@ struct Product {
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, Blas::kWorkspaceBytes);
     // Partial sums stay in float32, and are added in order.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    std::vector<cublasLtMatmulHeuristicResult_t> results(kCandidates);
     int found = 0;
-    check_blas(
-        RATOON_BLAS(cublasLtMatmulAlgoGetHeuristic)(handle, operation.get(), w.get(), x.get(), out.get(),
-                                                    out.get(), preference.get(), 1, &kernel, &found),
-        "choosing a kernel");
+    check_blas(RATOON_BLAS(cublasLtMatmulAlgoGetHeuristic)(handle, operation.get(), w.get(), x.get(),
+                                                           out.get(), out.get(), preference.get(),
+                                                           kCandidates, results.data(), &found),
+               "choosing a kernel");
     if (found == 0) {
       fail<DeviceError>("cuBLASLt has no kernel for {} rows, {} inputs and {} outputs", input.rows,
                         matrix.inputs, matrix.outputs);
+    }
+    kernel = results[0].algo;
+    for (int i = 1; i < found && sums_in_one_piece(kernel); ++i) {
+      if (sums_in_one_piece(results[i].algo)) rivals.push_back(results[i].algo);
     }
   }
 
@@ -104,7 +122,8 @@ struct Product {
 
   Owned<cublasLtMatmulDesc_t> operation;
   Owned<cublasLtMatrixLayout_t> w, x, out;
-  cublasLtMatmulHeuristicResult_t kernel{};
+  cublasLtMatmulAlgo_t kernel{};
+  std::vector<cublasLtMatmulAlgo_t> rivals;  // not yet timed against it
 };
 
 }  // namespace
@@ -121,18 +140,30 @@ Blas::Blas(Buffer workspace) : state_(std::make_unique<State>()) { state_->works
 
 Blas::~Blas() = default;
 
-void Blas::linear(const Tensor& x, const Matrix& w, const Tensor& out, cudaStream_t stream) {
+void Blas::linear(const Tensor& x, const Matrix& w, const Tensor& out, cudaStream_t stream, bool tune) {
   const std::tuple shape(x.rows, w.outputs, w.inputs, x.stride, out.stride, out.type,
                          static_cast<bool>(w.bias));
   Product& product = state_->products.try_emplace(shape, state_->handle.get(), x, w, out).first->second;
   if (w.bias) product.set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, w.bias.data);
-  const float one = 1;
-  const float zero = 0;
-  check_blas(RATOON_BLAS(cublasLtMatmul)(state_->handle.get(), product.operation.get(), &one, w.memory.get(),
-                                         product.w.get(), x.data, product.x.get(), &zero, out.data,
-                                         product.out.get(), out.data, product.out.get(), &product.kernel.algo,
-                                         state_->workspace.get(), kWorkspaceBytes, stream),
-             "multiplying");
+  const auto multiply = [&](const cublasLtMatmulAlgo_t& kernel) {
+    const float one = 1;
+    const float zero = 0;
+    check_blas(RATOON_BLAS(cublasLtMatmul)(state_->handle.get(), product.operation.get(), &one,
+                                           w.memory.get(), product.w.get(), x.data, product.x.get(), &zero,
+                                           out.data, product.out.get(), out.data, product.out.get(), &kernel,
+                                           state_->workspace.get(), kWorkspaceBytes, stream),
+               "multiplying");
+  };
+  if (tune && !product.rivals.empty()) {
+    float best = time_on_gpu(stream, [&] { multiply(product.kernel); });
+    for (const cublasLtMatmulAlgo_t& rival : std::exchange(product.rivals, {})) {
+      const float time = time_on_gpu(stream, [&] { multiply(rival); });
+      if (time > 0.95F * best) continue;  // within the noise
+      best = time;
+      product.kernel = rival;
+    }
+  }
+  multiply(product.kernel);
 }
 
 }  // namespace ratoon::cuda

@@ -8,8 +8,7 @@
 
 namespace ratoon::cuda {
 
-// Products through cuBLASLt. It takes the library's first choice of kernel and times none, so that every
-// process rounds alike.
+// Products through cuBLASLt.
 class Blas {
  public:
   static constexpr std::size_t kWorkspaceBytes = 32 << 20;
@@ -20,7 +19,9 @@ class Blas {
   explicit Blas(Buffer workspace);
   ~Blas();
 
-  void linear(const Tensor& x, const Matrix& w, const Tensor& out, cudaStream_t stream);
+  // The library's first choice of kernel can be 60% slower than its third. With `tune`, a shape takes the
+  // fastest of those that do not split the sum. On Hopper these all round alike, so timing changes no result.
+  void linear(const Tensor& x, const Matrix& w, const Tensor& out, cudaStream_t stream, bool tune);
 
  private:
   struct State;

@@ -14,6 +14,7 @@ CudaDevice::CudaDevice(int index, DType dtype) : Device(dtype), index_(index) {
   check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
   hardware_ = properties.name;
   multiprocessors_ = properties.multiProcessorCount;
+  hopper_ = properties.major == 9;
   // Kernels compiled for an older GPU would not wait.
   overlap_ = compiled_capability() >= 90;
   free_at_start_ = free_memory();
@@ -105,7 +106,15 @@ void CudaDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
 void CudaDevice::linear(Tensor x, const Matrix& w, Tensor out) {
   select();
   if (!blas_) blas_.emplace(workspace());
-  blas_->linear(x, w, out, stream_);
+  blas_->linear(x, w, out, stream_, tuning_);
+}
+
+void CudaDevice::tune(int rows, const std::function<void()>& launches) {
+  // Larger products fill the GPU many times over, so any tile serves them.
+  if (!hopper_ || dtype() == DType::float32 || rows > 2048) return;
+  tuning_ = true;
+  const std::unique_ptr<bool, void (*)(bool*)> until_return(&tuning_, [](bool* flag) { *flag = false; });
+  launches();
 }
 
 }  // namespace ratoon::cuda

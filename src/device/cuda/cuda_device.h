@@ -53,6 +53,7 @@ class CudaDevice final : public Device {
     return dtype() != DType::float32 && !fallbacks().contains("attention");
   }
 
+  void tune(int rows, const std::function<void()>& launches) override;
   bool has_graphs() const override { return true; }
   std::unique_ptr<Graph> capture(const std::function<void()>& launches) override;
 
@@ -72,6 +73,8 @@ class CudaDevice final : public Device {
   std::string hardware_;
   int multiprocessors_ = 0;
   bool overlap_ = false;
+  bool hopper_ = false;
+  bool tuning_ = false;
   bool spoiled_ = false;
   cudaStream_t stream_ = nullptr;
   std::size_t free_at_start_ = 0;

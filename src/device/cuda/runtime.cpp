@@ -29,6 +29,25 @@ void check(cudaError_t status, const char* doing) {
                     cudaGetErrorName(status));
 }
 
+float time_on_gpu(cudaStream_t stream, const std::function<void()>& launch) {
+  constexpr int kRuns = 4;
+  const auto mark = [&] {
+    cudaEvent_t made = nullptr;
+    check(cudaEventCreate(&made), "timing a kernel");
+    std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> event(made, cudaEventDestroy);
+    check(cudaEventRecord(made, stream), "timing a kernel");
+    return event;
+  };
+  launch();
+  const auto start = mark();
+  for (int run = 0; run < kRuns; ++run) launch();
+  const auto end = mark();
+  float time = 0;
+  check(cudaEventSynchronize(end.get()), "timing a kernel");
+  check(cudaEventElapsedTime(&time, start.get(), end.get()), "timing a kernel");
+  return time / kRuns;
+}
+
 void Queue::launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const {
   if (shape.blocks == 0) return;
   constexpr std::size_t kSharedWithoutAsking = 48 << 10;

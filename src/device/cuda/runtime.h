@@ -27,6 +27,9 @@ struct Queue {
   void launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const;
 };
 
+// The milliseconds that `launch` keeps the stream busy, once it is warm.
+float time_on_gpu(cudaStream_t stream, const std::function<void()>& launch);
+
 // The compute capability, times ten, that the current GPU's kernels were compiled for; 0 if it has none.
 int compiled_capability();
 
