@@ -20,5 +20,6 @@ endforeach()
 
 if(RATOON_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

@@ -9,7 +9,7 @@ foreach(layer core device checkpoint text cache engine decide)
     target_include_directories(${layer}_test PRIVATE .)
     target_link_libraries(${layer}_test PRIVATE ratoon_${layer} GTest::gmock GTest::gtest_main)
     # Optimising assertion macros costs more time than it saves.
-    target_compile_options(${layer}_test PRIVATE -O1 -Wno-dangling-else)
+    target_compile_options(${layer}_test PRIVATE -O0 -Wno-dangling-else)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
   file(GLOB probes CONFIGURE_DEPENDS ${layer}/probe/*.cpp)

@@ -77,7 +77,7 @@ struct RowRun {
 struct AttentionSpan {
   RowRun queries;            ///< Rows of Q, and of the output.
   std::vector<RowRun> keys;  ///< Rows of K and V, in the order of their positions.
-  /// Asks for the smaller query tile, which wastes less work on a few tokens. The result is the same.
+  /// Asks for the smaller query tile, which wastes less work on a few tokens.
   bool short_tile = false;
 
   bool operator==(const AttentionSpan&) const = default;

@@ -10,7 +10,7 @@
 
 namespace ratoon {
 
-enum class Mode {
+enum class DecideMode {
   parallel,     ///< Compute the prompts' common prefix once.
   independent,  ///< Compute each prompt whole, in a pass of its own.
 };
@@ -36,7 +36,7 @@ enum class AnswerEncoding {
 
 /// How one request is computed.
 struct DecideOptions {
-  Mode mode = Mode::parallel;
+  DecideMode mode = DecideMode::parallel;
   SharedAttention shared_attention = SharedAttention::automatic;
   /// Branches in one batch, at most. 0 means all that fit, or 8 with shared attention off.
   int branch_batch_size = 0;
@@ -69,7 +69,7 @@ class DecisionEngine {
 
   /// Answers every question of the workflow. Threads may share an engine: their requests take turns.
   /// Throws InputError for a request that breaks a rule or is too long. Input is never cut.
-  Decision decide(const Workflow& workflow, const Request& request, const DecideOptions& options = {});
+  Decision decide(const Workflow& workflow, const DecideRequest& request, const DecideOptions& options = {});
 
   /// The most tokens that one question's prompt can have.
   int max_context() const;

@@ -16,11 +16,11 @@ namespace ratoon {
 struct EngineOptions {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
   int threads = 0;              ///< On the CPU. 0 uses every core.
-  std::optional<DType> dtype;   ///< Of activations and KV. Default: float16 on CUDA, float32 on the CPU.
+  std::optional<DType> dtype;   ///< Of activations. Default: chosen for the model and the device.
   int max_context = 0;          ///< In tokens. 0 takes the model's limit, or what fits in free memory.
 
-  /// Which of "rmsnorm", "swiglu", "rope" and "residual_norm" run fused.
-  std::vector<std::string> fused_kernels = {"rmsnorm", "swiglu", "rope", "residual_norm"};
+  /// Which of "rmsnorm", "swiglu", "rope" and "residual_norm" run fused. Default: the fastest choice.
+  std::optional<std::vector<std::string>> fused_kernels;
 
   bool cuda_graphs = true;
   int max_graphs = 128;

@@ -18,7 +18,7 @@ enum class QuestionType {
 };
 
 /// One allowed answer.
-struct Option {
+struct Criterion {
   std::string label;        ///< What the result calls it.
   std::string description;  ///< What it means, for the model.
 };
@@ -28,7 +28,7 @@ struct Option {
 class Question {
  public:
   /// Takes 2 to 255 options.
-  static Question choice(std::string name, std::string instructions, std::vector<Option> options);
+  static Question choice(std::string name, std::string instructions, std::vector<Criterion> options);
   static Question noul(std::string name, std::string instructions);
   /// The 2 to 255 `levels` describe the scale, lowest first.
   static Question score(std::string name, std::string instructions, std::vector<std::string> levels);
@@ -37,15 +37,15 @@ class Question {
   const std::string& name() const { return name_; }
   const std::string& instructions() const { return instructions_; }
   /// A noul's labels are "no" and "yes"; a score's are "0", "1" and so on.
-  const std::vector<Option>& options() const { return options_; }
+  const std::vector<Criterion>& options() const { return options_; }
 
  private:
-  Question(QuestionType type, std::string name, std::string instructions, std::vector<Option> options);
+  Question(QuestionType type, std::string name, std::string instructions, std::vector<Criterion> options);
 
   QuestionType type_;
   std::string name_;
   std::string instructions_;
-  std::vector<Option> options_;
+  std::vector<Criterion> options_;
 };
 
 /// Up to 1,024 questions that are asked together. Making one throws InputError if a rule is broken.
@@ -71,22 +71,22 @@ class Workflow {
 };
 
 /// One turn of a conversation to decide about. It is data: the model does not see it as a turn of its own.
-struct Message {
+struct ContextMessage {
   std::string role;  ///< "system", "developer", "user", "assistant" or "tool".
   std::string content;
 };
 
 /// What to decide about. Nothing is remembered from one request to the next.
-struct Request {
+struct DecideRequest {
   std::string context;  ///< Must not be blank, unless there are messages.
-  std::vector<Message> messages;
+  std::vector<ContextMessage> messages;
   std::optional<std::string> prompt;           ///< Replaces the instructions of a workflow's only question.
   std::map<std::string, std::string> prompts;  ///< Replaces instructions by question name. Not with `prompt`.
 
   /// Reads a request file. Throws InputError.
-  static Request load(const std::filesystem::path& path);
+  static DecideRequest load(const std::filesystem::path& path);
   /// Reads the text of one. Error messages start with `source`.
-  static Request parse(std::string_view json, std::string_view source = "request");
+  static DecideRequest parse(std::string_view json, std::string_view source = "request");
 };
 
 }  // namespace ratoon

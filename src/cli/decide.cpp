@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "cli/announce.h"
 #include "cli/dialogue.h"
 #include "cli/flags.h"
 #include "cli/output.h"
@@ -58,7 +59,7 @@ Workflow read_workflow(const Arguments& arguments) {
 
 Query read_query(const Arguments& arguments, const Workflow& workflow) {
   if (!arguments.request.empty()) {
-    return make_query(workflow, Request::load(arguments.request), {arguments.request});
+    return make_query(workflow, DecideRequest::load(arguments.request), {arguments.request});
   }
   const auto query = [&](std::string context, const std::string& source) {
     return make_query(workflow, {.context = std::move(context), .prompt = arguments.prompt},
@@ -75,7 +76,7 @@ Query read_query(const Arguments& arguments, const Workflow& workflow) {
 
 // The shortest query that the workflow allows. If this is refused, so is every other.
 Query shortest_query(const Workflow& workflow) {
-  Request request{.context = "?"};
+  DecideRequest request{.context = "?"};
   for (const Question& question : workflow.questions()) {
     if (question.instructions().empty()) request.prompts.emplace(question.name(), "?");
   }
@@ -103,16 +104,6 @@ void check_output(const Arguments& arguments) {
   }
 }
 
-std::string start_up_line(const std::string& model, const EngineStatus& status) {
-  const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
-  const MemoryPlan& memory = status.memory;
-  return fmt::format(
-      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch {:.0f})\n",
-      model, status.device, status.hardware, name_of(status.dtype), status.max_context,
-      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
-      mebibytes(memory.scratch));
-}
-
 // Standard output comes first, so that a full disk does not cost the result.
 void deliver(const Decision& decision, const Arguments& arguments) {
   const std::string json = decision.to_json() + "\n";
@@ -122,7 +113,7 @@ void deliver(const Decision& decision, const Arguments& arguments) {
 
 // A request that is refused does not end the dialogue.
 void converse(Decider& decider, const Workflow& workflow, const Arguments& arguments) {
-  while (const std::optional<Request> request = ask_for_request(std::cin, workflow)) {
+  while (const std::optional<DecideRequest> request = ask_for_request(std::cin, workflow)) {
     std::optional<Decision> decision;
     try {
       decision = decider.decide(decider.prepare(make_query(workflow, *request), arguments.options));
@@ -147,7 +138,7 @@ void run(const Arguments& arguments) {
   EngineOptions engine = arguments.engine;
   engine.warm_up = arguments.warmup.value_or(arguments.interactive);
   Decider decider(std::move(model), engine);
-  note(start_up_line(arguments.model, decider.status()));
+  announce(arguments.model, engine, decider.status());
   if (arguments.interactive) {
     converse(decider, workflow, arguments);
   } else {

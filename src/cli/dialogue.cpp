@@ -38,7 +38,7 @@ bool read_context(std::istream& input, std::string& context) {
   return false;
 }
 
-bool read_prompts(std::istream& input, const Workflow& workflow, Request& request) {
+bool read_prompts(std::istream& input, const Workflow& workflow, DecideRequest& request) {
   note("For each question, type new instructions, or nothing to keep the saved ones.\n");
   for (const Question& question : workflow.questions()) {
     note(fmt::format("{} [{}]: ", question.name(), question.instructions()));
@@ -51,8 +51,8 @@ bool read_prompts(std::istream& input, const Workflow& workflow, Request& reques
 
 }  // namespace
 
-std::optional<Request> ask_for_request(std::istream& input, const Workflow& workflow) {
-  Request request;
+std::optional<DecideRequest> ask_for_request(std::istream& input, const Workflow& workflow) {
+  DecideRequest request;
   if (read_context(input, request.context) && read_prompts(input, workflow, request)) return request;
   if (!request.context.empty()) note("\nThe last request was not finished, so it did not run.\n");
   return std::nullopt;

@@ -35,14 +35,21 @@ Flag choice_flag(std::string name, T& target, const std::vector<T>& choices, std
           std::move(help), std::move(assign)};
 }
 
-Flag fused_kernels_flag(std::vector<std::string>& kernels) {
+// A format that has no alternative.
+Flag auto_flag(const std::string& name, std::string help) {
+  return {name, Takes::one, "auto", std::move(help), [name](const Values& values) {
+            if (values[0] != "auto") fail(R"({}: must be auto, got "{}")", name, values[0]);
+          }};
+}
+
+Flag fused_kernels_flag(std::optional<Values>& kernels) {
   const auto assign = [&kernels](const Values& names) {
     const bool none = std::ranges::find(names, "none") != names.end();
     if (none && names.size() > 1)
       fail("--fused-kernels: none must stand alone, got {}", fmt::join(names, " "));
     kernels = none ? Values() : names;
   };
-  return {"--fused-kernels", Takes::several, fmt::format("NAME... [{}]", fmt::join(kernels, " ")),
+  return {"--fused-kernels", Takes::several, "NAME... [all]",
           "Any of rmsnorm, swiglu, rope and residual_norm, or none", assign};
 }
 
@@ -117,6 +124,8 @@ FlagGroup engine_flags(EngineOptions& options) {
               choice_flag("--dtype", options.dtype,
                           {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
                           "Of activations; auto is float16 on CUDA, float32 on the CPU"),
+              auto_flag("--weights", "Keep the checkpoint's weights unquantised"),
+              auto_flag("--kv-cache", "Keep keys and values in the activations' type"),
               count_flag("--max-context", options.max_context,
                          "Tokens to plan memory for [the model's limit, or what fits]"),
               fused_kernels_flag(options.fused_kernels),
@@ -130,7 +139,7 @@ FlagGroup branch_flags(DecideOptions& options) {
   return {
       "Branches",
       {
-          choice_flag("--mode", options.mode, {Mode::parallel, Mode::independent},
+          choice_flag("--mode", options.mode, {DecideMode::parallel, DecideMode::independent},
                       "Compute the common prefix once, or each prompt whole"),
           choice_flag("--shared-attention", options.shared_attention,
                       {SharedAttention::automatic, SharedAttention::off, SharedAttention::on},

@@ -10,7 +10,7 @@ namespace ratoon {
 namespace {
 
 Json answer_json(const Answer& answer) {
-  const std::vector<Option>& options = answer.question.options();
+  const std::vector<Criterion>& options = answer.question.options();
   Json json = {{"type", name_of(answer.question.type())}};
   for (std::size_t i = 0; i < options.size(); ++i) {
     json["probabilities"][options[i].label] = answer.probabilities.at(i);
@@ -39,8 +39,8 @@ std::size_t Answer::selected() const {
 const std::string& Answer::choice() const { return question.options().at(selected()).label; }
 
 double Answer::probability(std::string_view label) const {
-  const std::vector<Option>& options = question.options();
-  const auto option = std::ranges::find(options, label, &Option::label);
+  const std::vector<Criterion>& options = question.options();
+  const auto option = std::ranges::find(options, label, &Criterion::label);
   if (option == options.end()) fail(R"(question "{}" has no option "{}")", question.name(), label);
   return probabilities.at(option - options.begin());
 }

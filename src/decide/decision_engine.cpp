@@ -21,7 +21,7 @@ DecisionEngine::DecisionEngine(DecisionEngine&&) noexcept = default;
 DecisionEngine& DecisionEngine::operator=(DecisionEngine&&) noexcept = default;
 DecisionEngine::~DecisionEngine() = default;
 
-Decision DecisionEngine::decide(const Workflow& workflow, const Request& request,
+Decision DecisionEngine::decide(const Workflow& workflow, const DecideRequest& request,
                                 const DecideOptions& options) {
   return impl_->decide(impl_->prepare(make_query(workflow, request), options));
 }

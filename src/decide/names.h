@@ -12,7 +12,9 @@ constexpr std::string_view name_of(QuestionType type) {
   return type == QuestionType::noul ? "noul" : "score";
 }
 
-constexpr std::string_view name_of(Mode mode) { return mode == Mode::parallel ? "parallel" : "independent"; }
+constexpr std::string_view name_of(DecideMode mode) {
+  return mode == DecideMode::parallel ? "parallel" : "independent";
+}
 
 constexpr std::string_view name_of(SharedAttention sharing) {
   if (sharing == SharedAttention::automatic) return "auto";

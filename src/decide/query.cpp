@@ -13,7 +13,7 @@ namespace {
 
 constexpr auto kRoles = std::to_array<std::string_view>({"system", "developer", "user", "assistant", "tool"});
 
-std::string context_of(const Request& request, const Field& root) {
+std::string context_of(const DecideRequest& request, const Field& root) {
   // A file's last line break should not change the answer.
   std::string context = request.context.substr(0, request.context.find_last_not_of("\r\n") + 1);
   if (request.messages.empty()) {
@@ -40,11 +40,12 @@ Question reworded(const Question& question, const std::string& instructions) {
     return Question::choice(question.name(), instructions, question.options());
   }
   std::vector<std::string> levels(question.options().size());
-  std::ranges::transform(question.options(), levels.begin(), &Option::description);
+  std::ranges::transform(question.options(), levels.begin(), &Criterion::description);
   return Question::score(question.name(), instructions, std::move(levels));
 }
 
-std::vector<Question> questions_of(const Workflow& workflow, const Request& request, const Field& root) {
+std::vector<Question> questions_of(const Workflow& workflow, const DecideRequest& request,
+                                   const Field& root) {
   std::vector<Question> questions = workflow.questions();
   if (request.prompt) {
     const Field field = root["prompt"];
@@ -74,7 +75,7 @@ std::vector<Question> questions_of(const Workflow& workflow, const Request& requ
 
 }  // namespace
 
-Query make_query(const Workflow& workflow, const Request& request, const RequestSource& source) {
+Query make_query(const Workflow& workflow, const DecideRequest& request, const RequestSource& source) {
   return {context_of(request, Field(source.context)), questions_of(workflow, request, Field(source.prompts)),
           source.context, workflow.source()};
 }

@@ -23,6 +23,6 @@ struct Query {
 };
 
 // Throws InputError if the request breaks a rule or does not suit the workflow.
-Query make_query(const Workflow& workflow, const Request& request, const RequestSource& source = {});
+Query make_query(const Workflow& workflow, const DecideRequest& request, const RequestSource& source = {});
 
 }  // namespace ratoon

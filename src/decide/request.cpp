@@ -5,9 +5,9 @@
 namespace ratoon {
 namespace {
 
-std::vector<Message> parse_messages(const Json& json, const Field& all) {
+std::vector<ContextMessage> parse_messages(const Json& json, const Field& all) {
   if (!json.is_array() || json.empty()) all.reject("must be a non-empty array, got {}", excerpt(json));
-  std::vector<Message> messages;
+  std::vector<ContextMessage> messages;
   for (const Json& message : json) {
     const Field field = all[messages.size()];
     field.require_object(message, {"role", "content"});
@@ -19,14 +19,16 @@ std::vector<Message> parse_messages(const Json& json, const Field& all) {
 
 }  // namespace
 
-Request Request::load(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
+DecideRequest DecideRequest::load(const std::filesystem::path& path) {
+  return parse(read_text(path), path.string());
+}
 
 // Only the file's shape is checked here. make_query checks the rest, for requests built in code too.
-Request Request::parse(std::string_view json, std::string_view source) {
+DecideRequest DecideRequest::parse(std::string_view json, std::string_view source) {
   const Field root(source);
   const Json file = parse_json(json, source);
   root.require_object(file, {"context", "messages", "prompt", "prompts"});
-  Request request;
+  DecideRequest request;
   for (const auto& [key, value] : file.items()) {
     if (value.is_null()) continue;
     const Field field = root[key];

@@ -28,10 +28,12 @@ Json fallback_of(const EngineStatus& engine, const std::string& kernel) {
   return found == engine.fallbacks.end() ? Json() : Json(found->second);
 }
 
-Json shared_fallback(const PreparedQuery& prepared, const ScoringReport& report, const EngineStatus& engine) {
-  Json reason = fallback_of(engine, "attention");
-  if (!reason.is_null() || report.shared_prefix_tokens > 0) return reason;
-  if (prepared.options.mode == Mode::independent) return "the mode is independent";
+Json shared_fallback(const PreparedQuery& prepared, const ScoringReport& report) {
+  if (prepared.options.shared_attention == SharedAttention::off && report.shared_branch_batches > 0) {
+    return "the cache had no room to copy the prefix, so it was shared";
+  }
+  if (report.shared_prefix_tokens > 0) return {};
+  if (prepared.options.mode == DecideMode::independent) return "the mode is independent";
   return prepared.tasks.size() == 1 ? "there is only one question" : "the prompts have no common prefix";
 }
 
@@ -44,7 +46,7 @@ Json optimizations(const PreparedQuery& prepared, const ScoringReport& report, c
       {"shared_attention", name_of(prepared.options.shared_attention)},
       {"shared_branch_batches", report.shared_branch_batches},
       {"short_branch_batches", report.short_branch_batches},
-      {"shared_fallback", shared_fallback(prepared, report, engine)},
+      {"shared_fallback", shared_fallback(prepared, report)},
       {"specialize_short", prepared.options.specialize_short},
       {"length_aware", prepared.options.length_aware},
       {"reordered", report.reordered},

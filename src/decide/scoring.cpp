@@ -45,9 +45,9 @@ class Scorer {
   }
 
   Scoring score() {
-    options_.mode == Mode::independent ? run_independently() : run_on_prefix();
+    options_.mode == DecideMode::independent ? run_independently() : run_on_prefix();
     Scoring scoring{.report = report_};
-    for (const std::vector<double>& sums : sums_) scoring.scores.push_back(scores_of(sums));
+    for (int task = 0; task < std::ssize(tasks_); ++task) scoring.scores.push_back(scores_of(task));
     return scoring;
   }
 
@@ -55,7 +55,7 @@ class Scorer {
   // The value of a pick counts toward one candidate.
   struct Credit {
     int pick;
-    double* sum;
+    PickValue* sum;
   };
 
   void run_independently() {
@@ -184,9 +184,12 @@ class Scorer {
   void flush() {
     if (pass_.rows() == 0) return;
     const auto start = std::chrono::steady_clock::now();
-    const std::vector<double> values = engine_.run(pass_, options_.temperature);
+    const std::vector<PickValue> values = engine_.run(pass_, options_.temperature);
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-    for (const Credit& credit : credits_) *credit.sum += values[credit.pick];
+    for (const Credit& credit : credits_) {
+      credit.sum->logit += values[credit.pick].logit;
+      credit.sum->log_probability += values[credit.pick].log_probability;
+    }
     (has_branches_ ? report_.branch_ms : report_.prefill_ms) += time.count();
     report_.forward_calls += 1;
     report_.computed_tokens += pass_.rows();
@@ -194,13 +197,19 @@ class Scorer {
     expect(rows_to_come_ - pass_.rows());
   }
 
-  Scores scores_of(const std::vector<double>& sums) const {
-    const double peak = std::ranges::max(sums);
+  Scores scores_of(int task) const {
+    // Answers of one token share their normaliser, so asking for the label mass changes none of them.
+    const auto weight = longest_candidate(tasks_[task]) > 1 ? &PickValue::log_probability : &PickValue::logit;
+    const double peak = std::ranges::max(sums_[task], {}, weight).*weight;
     Scores scores;
-    for (const double sum : sums) scores.probabilities.push_back(std::exp(sum - peak));
+    double mass = 0;
+    for (const PickValue& sum : sums_[task]) {
+      scores.probabilities.push_back(std::exp(sum.*weight - peak));
+      mass += std::exp(sum.log_probability);
+    }
     const double total = std::accumulate(scores.probabilities.begin(), scores.probabilities.end(), 0.0);
     for (double& probability : scores.probabilities) probability /= total;
-    if (options_.label_mass) scores.label_mass = std::min(total * std::exp(peak), 1.0);
+    if (options_.label_mass) scores.label_mass = std::min(mass, 1.0);
     return scores;
   }
 
@@ -209,8 +218,8 @@ class Scorer {
   const DecideOptions& options_;
   Pass pass_;
   std::vector<Credit> credits_;
-  std::vector<std::vector<double>> sums_;  // of logits or log-probabilities, by task and candidate
-  int rows_to_come_ = 0;                   // in this batch, counting those of the open pass
+  std::vector<std::vector<PickValue>> sums_;  // over the tokens of each task's candidates
+  int rows_to_come_ = 0;                      // in this batch, counting those of the open pass
   bool has_branches_ = false;
   ScoringReport report_;
 };

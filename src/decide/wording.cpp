@@ -12,7 +12,7 @@ namespace {
 std::string as_json(std::string_view text) { return Json(text).dump(); }
 
 // Beside a letter, a choice's label is worth showing too. A score's label is only its position.
-std::string meaning(const Question& question, const Option& option, AnswerEncoding encoding) {
+std::string meaning(const Question& question, const Criterion& option, AnswerEncoding encoding) {
   const bool show_label = question.type() == QuestionType::choice && encoding == AnswerEncoding::letters;
   return show_label ? fmt::format("{}: {}", option.label, option.description) : option.description;
 }

@@ -14,7 +14,7 @@ constexpr std::size_t kMaxQuestions = 1024;
 constexpr std::size_t kMaxOptions = 255;
 
 void check_options(const Question& question, const Field& criteria) {
-  const std::vector<Option>& options = question.options();
+  const std::vector<Criterion>& options = question.options();
   if (options.size() < 2 || options.size() > kMaxOptions) {
     criteria.reject("must have 2 to {} entries, got {}", kMaxOptions, options.size());
   }
@@ -44,11 +44,11 @@ void check_questions(const std::vector<Question>& questions, const Field& all) {
   }
 }
 
-std::vector<Option> parse_options(const Json& criteria, const Field& field) {
+std::vector<Criterion> parse_options(const Json& criteria, const Field& field) {
   if (!criteria.is_object()) {
     field.reject("a choice takes an object of labels and their descriptions, got {}", excerpt(criteria));
   }
-  std::vector<Option> options;
+  std::vector<Criterion> options;
   for (const auto& [label, description] : criteria.items()) {
     options.push_back({label, field[label].string(description)});
   }
@@ -87,13 +87,14 @@ Question parse_question(const std::string& name, const Json& json, const Field& 
 
 }  // namespace
 
-Question::Question(QuestionType type, std::string name, std::string instructions, std::vector<Option> options)
+Question::Question(QuestionType type, std::string name, std::string instructions,
+                   std::vector<Criterion> options)
     : type_(type),
       name_(std::move(name)),
       instructions_(std::move(instructions)),
       options_(std::move(options)) {}
 
-Question Question::choice(std::string name, std::string instructions, std::vector<Option> options) {
+Question Question::choice(std::string name, std::string instructions, std::vector<Criterion> options) {
   return {QuestionType::choice, std::move(name), std::move(instructions), std::move(options)};
 }
 
@@ -102,7 +103,7 @@ Question Question::noul(std::string name, std::string instructions) {
 }
 
 Question Question::score(std::string name, std::string instructions, std::vector<std::string> levels) {
-  std::vector<Option> options;
+  std::vector<Criterion> options;
   options.reserve(levels.size());
   for (std::string& level : levels) options.push_back({std::to_string(options.size()), std::move(level)});
   return {QuestionType::score, std::move(name), std::move(instructions), std::move(options)};

@@ -4,6 +4,10 @@ ratoon_layer(device USES core FOLDERS cpu)
 target_link_libraries(ratoon_device PRIVATE hwy::hwy)
 target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
 
+if(RATOON_SANITIZE)
+  target_compile_options(ratoon_device PRIVATE -O1)
+endif()
+
 if(RATOON_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   target_sources(ratoon_device PRIVATE ${cuda_sources})

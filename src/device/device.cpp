@@ -61,6 +61,8 @@ std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType
   return cpu::open(dtype.value_or(DType::float32), threads);
 }
 
+std::optional<std::string> why_auto_takes_the_cpu() { return cuda::why_none_is_usable(); }
+
 std::vector<std::string> describe_devices() {
   std::vector<std::string> lines = cuda::describe();
   lines.insert(lines.begin(), cpu::describe());

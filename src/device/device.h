@@ -100,8 +100,8 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void silu(Tensor x, Tensor out) = 0;
   // x *= weight, a float32 row that repeats along each row of x.
   virtual void scale(Tensor x, Tensor weight) = 0;
-  // Divides each `group` columns of x by their root mean square, into any tensor. Given a `delta`, add(x,
-  // delta) comes first; given a `weight`, scale(out, weight) follows. Both round as those operations do.
+  // Divides each `group` columns of x by their root mean square; `out` may be an input. Given a `weight`,
+  // scale(out, weight) follows; given a `delta` too, add(x, delta) comes first. Both round as those do.
   virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) = 0;
 
   // A float32 row for each position: its cosines at the float32 `frequencies`, then its sines.
@@ -151,6 +151,9 @@ void check_device(const std::string& name, int threads);
 // "auto" takes the first usable GPU, else the CPU. The default type is float16 on a GPU, else float32.
 std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype = {},
                                     int threads = 0);
+
+// Why "auto" passes over a GPU that seems to be there.
+std::optional<std::string> why_auto_takes_the_cpu();
 
 // A line for each device, or for why there is none of a kind.
 std::vector<std::string> describe_devices();

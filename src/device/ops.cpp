@@ -12,17 +12,19 @@ constexpr std::array<const char*, 4> kFusedKernels = {"rmsnorm", "swiglu", "rope
 
 }  // namespace
 
-void check_fused_kernels(const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
+void check_fused_kernels(const FusedKernels& names) {
+  if (!names) return;
+  for (const std::string& name : *names) {
     if (std::find(kFusedKernels.begin(), kFusedKernels.end(), name) == kFusedKernels.end()) {
       fail("a fused kernel must be rmsnorm, swiglu, rope or residual_norm, not \"{}\"", name);
     }
   }
 }
 
-Ops::Ops(Device& device, const std::vector<std::string>& fused_kernels)
-    : device_(device), wanted_(fused_kernels.begin(), fused_kernels.end()) {
+Ops::Ops(Device& device, const FusedKernels& fused_kernels)
+    : device_(device), wanted_(kFusedKernels.begin(), kFusedKernels.end()) {
   check_fused_kernels(fused_kernels);
+  if (fused_kernels) wanted_ = {fused_kernels->begin(), fused_kernels->end()};
 }
 
 std::vector<std::string> Ops::fused_kernels() const {

@@ -7,14 +7,17 @@
 
 namespace ratoon {
 
+// Unset means all, which is the fastest.
+using FusedKernels = std::optional<std::vector<std::string>>;
+
 // Throws InputError unless every name is that of a fused kernel.
-void check_fused_kernels(const std::vector<std::string>& names);
+void check_fused_kernels(const FusedKernels& names);
 
 // The operations that models are written in. Each runs as one fused kernel if that is switched on and can be
 // launched, and otherwise as the plain operations that define it.
 class Ops {
  public:
-  Ops(Device& device, const std::vector<std::string>& fused_kernels);
+  Ops(Device& device, const FusedKernels& fused_kernels);
 
   Device& device() const { return device_; }
   // Those asked for, less those that fell back.

@@ -63,7 +63,7 @@ PassInputs Engine::upload(const Pass& pass, int rows) {
   return inputs;
 }
 
-std::vector<double> Engine::run(const Pass& pass, double temperature) {
+std::vector<PickValue> Engine::run(const Pass& pass, double temperature) {
   check_pass(pass);
   const int rows = device_->padded_rows(pass.rows());
   const PassInputs inputs = upload(pass, rows);

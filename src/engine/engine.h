@@ -33,8 +33,8 @@ class Engine {
   // leave most of a GPU idle for as long as its longest sequence takes.
   Pass new_pass(int rows_to_come = 0) const;
 
-  // Computes the pass, and returns what LogitReader gives for its picks.
-  std::vector<double> run(const Pass& pass, double temperature = 1);
+  // Computes the pass, and returns the values of its picks.
+  std::vector<PickValue> run(const Pass& pass, double temperature = 1);
 
   // A sequence with its own copy of the keys and values of `source`, which has been computed.
   std::shared_ptr<Sequence> duplicate(const Sequence& source);

@@ -43,8 +43,8 @@ std::vector<float> LogitReader::picked_logits(Device& device, Tensor states, std
   return logits;
 }
 
-std::vector<double> LogitReader::read(Device& device, Tensor states, std::span<const Pick> picks,
-                                      double temperature) {
+std::vector<PickValue> LogitReader::read(Device& device, Tensor states, std::span<const Pick> picks,
+                                         double temperature) {
   const std::vector<float> logits = picked_logits(device, states, picks);
 
   std::vector<bool> wanted(states.rows);
@@ -73,7 +73,7 @@ std::vector<double> LogitReader::read(Device& device, Tensor states, std::span<c
     }
   }
 
-  std::vector<double> values(picks.size());
+  std::vector<PickValue> values(picks.size());
   for (std::size_t i = 0; i < picks.size(); ++i) {
     const int row = picks[i].output;
     if (!std::isfinite(logits[i]) || !std::isfinite(peaks[row] + log_sums[row])) {
@@ -83,9 +83,8 @@ std::vector<double> LogitReader::read(Device& device, Tensor states, std::span<c
                             : "its weights may be damaged");
     }
     // The peak was summed in another order, and a small temperature would magnify the difference.
-    values[i] = picks[i].normalised
-                    ? std::min(double{logits[i]} - peaks[row], 0.0) / temperature - log_sums[row]
-                    : logits[i] / temperature;
+    values[i] = {logits[i] / temperature,
+                 std::min(double{logits[i]} - peaks[row], 0.0) / temperature - log_sums[row]};
   }
   return values;
 }

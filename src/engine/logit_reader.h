@@ -8,13 +8,18 @@
 
 namespace ratoon {
 
+// Both at the request's temperature.
+struct PickValue {
+  double logit = 0;
+  double log_probability = 0;  // of a pick that is normalised
+};
+
 // Turns final states into the few logits that were asked for, in bounded scratch memory.
 class LogitReader {
  public:
   LogitReader(Loader& loader, const Matrix& head);
 
-  // For each pick, logit / temperature; if it is normalised, less the log-sum-exp of all such values.
-  std::vector<double> read(Device& device, Tensor states, std::span<const Pick> picks, double temperature);
+  std::vector<PickValue> read(Device& device, Tensor states, std::span<const Pick> picks, double temperature);
 
  private:
   std::vector<float> picked_logits(Device& device, Tensor states, std::span<const Pick> picks);

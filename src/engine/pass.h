@@ -14,7 +14,7 @@ namespace ratoon {
 struct Pick {
   int output = 0;
   Token token = 0;
-  bool normalised = false;  // as a log-probability, which costs the output's whole vocabulary
+  bool normalised = false;  // also as a log-probability, which costs the output's whole vocabulary
 };
 
 // Spans packed end to end, and what is wanted of them. A span may continue one that is earlier in the same

@@ -54,7 +54,7 @@ TEST_P(Branches, EveryWayOfComputingAgrees) {
   const auto shared = engine();
   const Scoring wanted = score_tasks(*shared, tasks, {.label_mass = true});
   for (DecideOptions options : std::vector<DecideOptions>{
-           {.mode = Mode::independent},
+           {.mode = DecideMode::independent},
            {.shared_attention = SharedAttention::off},
            {.shared_attention = SharedAttention::off, .branch_batch_size = 2},
            {.shared_attention = SharedAttention::on, .branch_batch_size = 4, .length_aware = false},
@@ -82,7 +82,7 @@ TEST_P(Branches, TheReportSaysWhatRan) {
   EXPECT_THAT(report({}), ElementsAre(50, 1, 129, 1, 0, 1, 0));
   EXPECT_THAT(report({.specialize_short = false}), ElementsAre(50, 1, 129, 1, 0, 0, 0));
   EXPECT_THAT(report({.branch_batch_size = 2}), ElementsAre(50, 2, 129, 2, 0, 1, 1));
-  EXPECT_THAT(report({.mode = Mode::independent}), ElementsAre(0, 4, 279, 0, 0, 0, 0));
+  EXPECT_THAT(report({.mode = DecideMode::independent}), ElementsAre(0, 4, 279, 0, 0, 0, 0));
   DecideOptions padded{.shared_attention = SharedAttention::off, .branch_batch_size = 2};
   EXPECT_THAT(report(padded), ElementsAre(50, 3, 50 + 32 + 62, 0, 2, 1, 1));
   padded.length_aware = false;
@@ -108,11 +108,21 @@ TEST_P(Branches, RequestsLargerThanAPassOrTheCache) {
   for (int i = 0; i < 100; ++i) tasks[0].candidates.push_back(some_tokens(12, i));
   const Scoring shared = score_tasks(*tight, tasks, {});
   EXPECT_GE(shared.report.forward_calls, 3);
-  EXPECT_THAT(numbers(score_tasks(*tight, tasks, {.mode = Mode::independent})), same_as(shared));
+  EXPECT_THAT(numbers(score_tasks(*tight, tasks, {.mode = DecideMode::independent})), same_as(shared));
   const Scoring no_room = score_tasks(*tight, tasks, {.shared_attention = SharedAttention::off});
   EXPECT_EQ(no_room.report.shared_branch_batches, 1);
   EXPECT_THAT(numbers(no_room), same_as(shared));
   EXPECT_EQ(tight->pool().available(), free_rows);
+}
+
+TEST_P(Branches, AskingForLabelMassChangesNoAnswer) {
+  const auto shared = engine();
+  Tasks tasks = branching(0, {9});
+  tasks[0].candidates.clear();
+  for (Token token = 0; token < test::kTinyVocab; ++token) tasks[0].candidates.push_back({token});
+  const Scores with = score_tasks(*shared, tasks, {.label_mass = true}).scores[0];
+  EXPECT_EQ(with.probabilities, score_tasks(*shared, tasks, {}).scores[0].probabilities);
+  EXPECT_NEAR(*with.label_mass, 1, 1e-5);
 }
 
 TEST_P(Branches, TemperatureDividesTheLogits) {

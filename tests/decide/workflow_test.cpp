@@ -49,15 +49,15 @@ TEST(Workflow, CutsALongValueBetweenCharacters) {
   EXPECT_THAT([&] { Workflow::parse(json); }, throws("got \"" + type.substr(0, 58) + "..."));
 }
 
-TEST(Request, TakesNullForAbsent) {
-  const Request request =
-      Request::parse(R"({"context": "A", "messages": null, "prompt": null, "prompts": null})");
+TEST(DecideRequest, TakesNullForAbsent) {
+  const DecideRequest request =
+      DecideRequest::parse(R"({"context": "A", "messages": null, "prompt": null, "prompts": null})");
   EXPECT_EQ(request.context, "A");
   EXPECT_TRUE(request.messages.empty() && !request.prompt && request.prompts.empty());
 }
 
 TEST(Query, FoldsMessagesIntoTheContextAsJson) {
-  const Request request{.messages = {{"user", "Größe?\n\"Big\""}, {"tool", ""}}};
+  const DecideRequest request{.messages = {{"user", "Größe?\n\"Big\""}, {"tool", ""}}};
   EXPECT_EQ(make_query(Workflow({is_round()}), request).context,
             R"({"context": "", "messages": [{"role": "user", "content": "Größe?\n\"Big\""}, )"
             R"({"role": "tool", "content": ""}]})");
@@ -79,7 +79,7 @@ TEST(Query, ReplacesNothingButTheNamedInstructions) {
 }
 
 TEST(Query, RefusesTextThatIsNotUtf8) {
-  const auto asking = [](const Request& request) {
+  const auto asking = [](const DecideRequest& request) {
     return [request] { make_query(Workflow({is_round()}), request); };
   };
   EXPECT_THAT(asking({.context = "\xFF"}), throws("request: context", "UTF-8"));

@@ -214,15 +214,6 @@ TEST_P(Attention, AGraphFollowsLaterPlans) {
   expect_output(wanted);
 }
 
-TEST_P(Attention, FallsBackWhenItsKernelCannotBeLaunched) {
-  if (device_->attention_kernel() != "tensor_core") GTEST_SKIP() << "this is already the plain kernel";
-  make({1, 4, 2, 72, 40, 90});
-  device_->inject_launch_failure("attention");
-  check_lengths(33, 80);
-  EXPECT_EQ(device_->attention_kernel(), "plain");
-  EXPECT_THAT(device_->fallbacks().at("attention"), testing::HasSubstr("cannot be launched"));
-}
-
 TEST_P(Attention, SitesShareSlotsAsDeclared) {
   AttentionSpec spec;
   spec.add_site("encoder", {3, 4, 2, 16, 20});

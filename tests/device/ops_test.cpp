@@ -12,7 +12,7 @@ namespace {
 using test::Values;
 using Wanted = std::vector<double>;
 
-std::vector<std::string> all_fused() { return {"rmsnorm", "swiglu", "rope", "residual_norm"}; }
+std::vector<FusedKernels> fused_and_plain() { return {std::nullopt, std::vector<std::string>()}; }
 
 class Operations : public test::OnTarget {
  protected:
@@ -80,7 +80,7 @@ TEST_P(Operations, Swiglu) {
     const double* gate = &both[i / kWidth * 2 * kWidth + i % kWidth];
     wanted.push_back(*gate / (1 + std::exp(-*gate)) * gate[kWidth]);
   }
-  for (const auto& fused : {all_fused(), {}}) {
+  for (const auto& fused : fused_and_plain()) {
     const OwnedTensor out = device_->allocate_tensor(dtype(), kRows, kWidth);
     Ops(*device_, fused)
         .swiglu(tensor(x, kInputs), matrix(w, kInputs, bias),
@@ -98,7 +98,7 @@ TEST_P(Operations, RmsNormOverRowsAndHeads) {
       const double rms = std::sqrt(std::inner_product(first, first + group, first, 0.0) / group + 0.25);
       for (int i = 0; i < group; ++i) wanted.push_back(first[i] / rms * weight[i]);
     }
-    for (const auto& fused : {all_fused(), {}}) {
+    for (const auto& fused : fused_and_plain()) {
       const OwnedTensor inout = tensor(x, cols);
       Ops(*device_, fused).rms_norm(inout, tensor(weight, group, DType::float32), 0.25F, inout);
       expect_close(read(inout), wanted, 2.1);
@@ -144,7 +144,7 @@ TEST_P(Operations, RopeStoresRowsAndSkipsPadding) {
   }
   const OwnedTensor angles = device_->allocate_tensor(DType::float32, 4, kHead);
   device_->rotary_angles(indices(positions), tensor(frequencies, kHead / 2, DType::float32), angles);
-  for (const auto& fused : {all_fused(), {}}) {
+  for (const auto& fused : fused_and_plain()) {
     const OwnedTensor to_q = device_->allocate_tensor(dtype(), 4, kQ);
     const OwnedTensor to_k = tensor(Values(5 * kHead, NAN), kHead);
     const OwnedTensor to_v = tensor(Values(5 * kHead, NAN), kHead);
@@ -199,7 +199,7 @@ TEST(Devices, BadNamesAreRefused) {
   }
   EXPECT_THAT([] { open_device("cpu", {}, -1); }, test::throws("threads", "-1"));
   EXPECT_THAT([] { open_device("cuda:99"); }, test::throws<DeviceError>("cuda:99"));
-  EXPECT_THAT([] { check_fused_kernels({"gelu"}); }, test::throws("residual_norm", "gelu"));
+  EXPECT_THAT([] { check_fused_kernels({{"gelu"}}); }, test::throws("residual_norm", "gelu"));
 }
 
 }  // namespace

@@ -20,7 +20,8 @@ std::vector<double> predict(Engine& engine, int count, int chunk = 1000) {
     Pass pass = engine.new_pass();
     pass.add(sequence, last ? rest : rest.first(chunk), last);
     for (Token token = 0; last && token < test::kTinyVocab; ++token) pass.pick({0, token, true});
-    std::vector<double> values = engine.run(pass);
+    std::vector<double> values;
+    for (const PickValue& value : engine.run(pass)) values.push_back(value.log_probability);
     if (last) return values;
   }
 }
@@ -53,10 +54,10 @@ TEST_P(Engines, AgreeWithTheCpuInFloat32HoweverThePromptIsSplit) {
 
 TEST_P(Engines, AKernelThatCannotBeLaunchedFallsBackForGood) {
   EngineOptions plain = options();
-  plain.fused_kernels = {};
+  plain.fused_kernels.emplace();
   const std::vector<double> wanted = predict(*tiny_engine(plain), 20);
   const auto engine = tiny_engine(options());
-  for (const std::string& kernel : options().fused_kernels) {
+  for (const std::string& kernel : engine->status().fused_kernels) {
     EXPECT_THAT(engine->status().fused_kernels, testing::Contains(kernel));
     engine->device().inject_launch_failure(kernel);
     EXPECT_THAT(predict(*engine, 20 + 16 * std::ssize(engine->status().fallbacks)),
@@ -67,6 +68,15 @@ TEST_P(Engines, AKernelThatCannotBeLaunchedFallsBackForGood) {
   }
   EXPECT_EQ(predict(*engine, 20), wanted);
   EXPECT_EQ(tiny_engine(options())->status().fused_kernels.size(), 4);
+}
+
+TEST_P(Engines, AttentionFallsBackToThePlainKernel) {
+  const auto engine = tiny_engine(options());
+  if (engine->status().attention != "tensor_core") GTEST_SKIP() << "this is already the plain kernel";
+  engine->device().inject_launch_failure("attention");
+  EXPECT_THAT(predict(*engine, 90), near(predict(*tiny_engine(options()), 90)));
+  EXPECT_EQ(engine->status().attention, "plain");
+  EXPECT_THAT(engine->status().fallbacks.at("attention"), HasSubstr("cannot be launched"));
 }
 
 TEST_P(Engines, GraphsChangeNoBitAndKeepTheirLimits) {

@@ -39,11 +39,15 @@ def test_an_unknown_workload_is_refused(ratoon, name):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_memory_keeps_to_the_plan_over_a_thousand_shapes(ratoon, model, device):
+def test_memory_keeps_to_the_plan_over_a_thousand_shapes(ratoon, tmp_path, device):
     require_device(ratoon, device)
+    # Wide enough that the plan, and not the program, is most of the memory.
+    model = seeded_checkpoint(tmp_path, intermediate_size=8192, hidden_size=32, num_hidden_layers=2)
     draw = random.Random(0).randint
-    shapes = ["+".join(str(draw(1, 30)) for _ in range(draw(2, 6))) for _ in range(1000)]
-    # The largest comes first: the CPU's planned pages count only once they are touched.
-    lines = bench(ratoon, "30+30+30+30+30+30", *shapes, "--model", model, "--device", device)
-    assert lines[-1]["peak_bytes"] <= 1.1 * lines[-1]["planned_bytes"]
+    shapes = ["+".join(str(draw(1, 12)) for _ in range(draw(2, 6))) for _ in range(1000)]
+    # The CPU's planned pages count only once they are touched, so the first request fills them all.
+    flags = ["--model", model, "--device", device, "--fused-kernels", "none", "--graph-budget-mb", "32"]
+    lines = bench(ratoon, "4032" + "+64" * 65, *shapes, *flags)
+    assert 0.9 * lines[0]["planned_bytes"] <= lines[0]["peak_bytes"]
+    assert lines[-1]["peak_bytes"] <= 1.1 * lines[0]["planned_bytes"]
     assert lines[-1]["peak_bytes"] - lines[0]["peak_bytes"] < 1 << 19

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from checkpoints import seeded_checkpoint
@@ -61,6 +62,12 @@ def test_each_instruction_set(ratoon, models, tmp_path, limit):
         assert_matches(result, load(models[name]))
         alone = decide(ratoon, models[name], tmp_path, "--mode", "independent", "--threads", "1", env=env)
         assert alone["answers"] == result["answers"]
+
+
+def test_a_backend_written_against_the_public_headers(build, models):
+    result = json.loads(subprocess.check_output([build / "own_attention_example", models["qwen3"]]))
+    assert result["metadata"]["attention"] == "custom"
+    assert_matches(result, load(models["qwen3"]))
 
 
 def test_a_real_checkpoint(ratoon, real_checkpoint, tmp_path):

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 #include "core/error.h"
 
@@ -27,7 +26,7 @@ void CudaDevice::select() const { check(cudaSetDevice(index_), "selecting the GP
 
 Queue CudaDevice::queue(Stream stream) {
   select();
-  return {static_cast<cudaStream_t>(stream), overlap_, std::exchange(spoiled_, false)};
+  return {static_cast<cudaStream_t>(stream), overlap_, &spoiler_};
 }
 
 // Sixteen sizes to each doubling: padding is at most a sixteenth, and 96 graphs serve every pass.

@@ -65,7 +65,7 @@ class CudaDevice final : public Device {
   Queue queue(Stream stream);
 
  private:
-  void spoil_next_launch() override { spoiled_ = true; }
+  void spoil_next_launch() override { spoiler_.add_next = true; }
   // Allocated on first use: an attention backend alone needs none.
   const Buffer& workspace();
 
@@ -75,7 +75,7 @@ class CudaDevice final : public Device {
   bool overlap_ = false;
   bool hopper_ = false;
   bool tuning_ = false;
-  bool spoiled_ = false;
+  Spoiler spoiler_;
   cudaStream_t stream_ = nullptr;
   std::size_t free_at_start_ = 0;
   mutable std::size_t least_free_ = SIZE_MAX;

@@ -6,10 +6,13 @@
 namespace ratoon::cuda {
 namespace {
 
+bool has_driver() {
+  int version = 0;
+  return cudaDriverGetVersion(&version) == cudaSuccess && version > 0;
+}
+
 int count_gpus() {
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0)
-    throw DeviceError("no NVIDIA driver is installed");
+  if (!has_driver()) throw DeviceError("no NVIDIA driver is installed");
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for a GPU");
   return count;
@@ -57,6 +60,10 @@ std::optional<int> first_usable() {
     if (!why_unusable(index)) return index;
   }
   return {};
+}
+
+std::optional<std::string> why_none_is_usable() {
+  return has_driver() && !first_usable() ? why_unusable(0) : std::nullopt;
 }
 
 std::shared_ptr<Device> open(int index, DType dtype) {

@@ -6,6 +6,8 @@
 namespace ratoon::cuda {
 
 std::optional<int> first_usable();
+// Nothing where there is a usable GPU, or no driver to suggest that one was expected.
+std::optional<std::string> why_none_is_usable();
 std::shared_ptr<Device> open(int index, DType dtype);
 std::vector<std::string> describe();
 

@@ -19,42 +19,64 @@ struct Targets {
   int q_cols, kv_cols;
 };
 
-// A thread takes 4 elements from each half of a head. Rows that are all queries need no k, v or kv_rows.
-template <class T>
-__global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int rows, unsigned half) {
-  const unsigned row_threads = (to.q_cols + 2 * to.kv_cols) / 8;
-  const int row = thread_item() / row_threads;
-  const unsigned pair = thread_item() % row_threads * 4;
-  const int within = pair % half;
-  int col = 2 * (pair - within) + within;
-  wait_for_inputs();
-  if (row >= rows) return;
+// A thread's share of a row: 4 elements from each half of a head.
+struct Pairs {
+  int row, col, within, half;
+  Floats<4> low, high;
 
-  Floats<4> low = qkv.template load<4>(row, col);
-  Floats<4> high = qkv.template load<4>(row, col + half);
-  if (col < to.q_cols + to.kv_cols) {
+  __device__ Pairs(unsigned row_threads, unsigned half) : row(thread_item() / row_threads), half(half) {
+    const unsigned pair = thread_item() % row_threads * 4;
+    within = pair % half;
+    col = 2 * (pair - within) + within;
+  }
+
+  template <class T>
+  __device__ void load(Rows<T> from) {
+    low = from.template load<4>(row, col);
+    high = from.template load<4>(row, col + half);
+  }
+
+  __device__ void rotate(Rows<float> angles) {
     const Floats<4> cosines = angles.load<4>(row, within);
     const Floats<4> sines = angles.load<4>(row, within + half);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const float x = low.values[i];
       const float y = high.values[i];
-      low.values[i] = x * cosines.values[i] - y * sines.values[i];
-      high.values[i] = y * cosines.values[i] + x * sines.values[i];
+      low.values[i] = fmaf(x, cosines.values[i], -y * sines.values[i]);
+      high.values[i] = fmaf(y, cosines.values[i], x * sines.values[i]);
     }
   }
 
-  Rows<T> slot = to.q;
-  int target = row;
-  if (col >= to.q_cols) {
-    col -= to.q_cols;
-    slot = col < to.kv_cols ? to.k : to.v;
-    col -= col < to.kv_cols ? 0 : to.kv_cols;
-    target = to.kv_rows[row];
+  template <class T>
+  __device__ void store(Rows<T> to, int to_row, int to_col) const {
+    to.store(to_row, to_col, low);
+    to.store(to_row, to_col + half, high);
   }
-  if (target < 0) return;
-  slot.store(target, col, low);
-  slot.store(target, col + half, high);
+};
+
+template <class T>
+__global__ void rotate_kernel(Rows<T> x, Rows<float> angles, int rows, unsigned row_threads, unsigned half) {
+  Pairs pairs(row_threads, half);
+  wait_for_inputs();
+  if (pairs.row >= rows) return;
+  pairs.load(x);
+  pairs.rotate(angles);
+  pairs.store(x, pairs.row, pairs.col);
+}
+
+template <class T>
+__global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int rows, unsigned half) {
+  Pairs pairs((to.q_cols + 2 * to.kv_cols) / 8, half);
+  wait_for_inputs();
+  if (pairs.row >= rows) return;
+  pairs.load(qkv);
+  const int k_col = pairs.col - to.q_cols;
+  const int v_col = k_col - to.kv_cols;
+  if (v_col < 0) pairs.rotate(angles);
+  if (k_col < 0) return pairs.store(to.q, pairs.row, pairs.col);
+  const int target = to.kv_rows[pairs.row];
+  if (target >= 0) pairs.store(v_col < 0 ? to.k : to.v, target, v_col < 0 ? k_col : v_col);
 }
 
 }  // namespace
@@ -65,7 +87,12 @@ void CudaDevice::rotary_angles(Indices positions, Tensor frequencies, Tensor ang
          frequencies.cols);
 }
 
-void CudaDevice::rotate(Tensor x, Tensor angles) { rotate_and_store(x, angles, {.q = x}); }
+void CudaDevice::rotate(Tensor x, Tensor angles) {
+  with_type(x.type, [&]<class T>(T) {
+    launch(queue(), "rotate", rotate_kernel<T>, threads_for(std::int64_t{x.rows} * (x.cols / 8)), x, angles,
+           x.rows, x.cols / 8, angles.cols / 2);
+  });
+}
 
 void CudaDevice::rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) {
   with_type(qkv.type, [&]<class T>(T) {

@@ -1,5 +1,7 @@
 #include "device/cuda/runtime.h"
 
+#include <utility>
+
 #include "core/error.h"
 
 namespace ratoon::cuda {
@@ -51,6 +53,8 @@ float time_on_gpu(cudaStream_t stream, const std::function<void()>& launch) {
 void Queue::launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const {
   if (shape.blocks == 0) return;
   constexpr std::size_t kSharedWithoutAsking = 48 << 10;
+  if (std::exchange(spoiler->add_next, false)) spoiler->kernels.insert(kernel);
+  const bool spoiled = spoiler->kernels.contains(kernel);
   cudaError_t status = cudaSuccess;
   if (shape.shared_bytes > kSharedWithoutAsking) {
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,

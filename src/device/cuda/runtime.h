@@ -17,11 +17,17 @@ struct LaunchShape {
   std::size_t shared_bytes = 0;
 };
 
+// For tests: kernels that ask for more shared memory than exists, so that they are really refused.
+struct Spoiler {
+  bool add_next = false;
+  std::set<const void*> kernels;
+};
+
 // Where kernels are launched.
 struct Queue {
   cudaStream_t stream = nullptr;
   bool overlap = false;  // a kernel may start before the last one ends, and then waits for it
-  bool spoiled = false;  // ask for more shared memory than exists
+  Spoiler* spoiler = nullptr;
 
   // Throws LaunchError if the kernel is refused, and DeviceError if the device has failed.
   void launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const;

@@ -6,6 +6,8 @@ namespace ratoon::cuda {
 
 std::optional<int> first_usable() { return {}; }
 
+std::optional<std::string> why_none_is_usable() { return {}; }
+
 std::shared_ptr<Device> open(int index, DType /*dtype*/) {
   fail<DeviceError>("cannot use cuda:{}: this program was built without CUDA, which needs nvcc", index);
 }

@@ -1,0 +1,23 @@
+#include "cli/announce.h"
+
+#include <fmt/core.h>
+
+#include "cli/output.h"
+#include "device/device.h"
+
+namespace ratoon {
+
+void announce(const std::string& model, const EngineOptions& options, const EngineStatus& status) {
+  if (options.device == "auto" && status.device == "cpu") {
+    if (const auto reason = why_auto_takes_the_cpu()) note(fmt::format("not using the GPU: {}\n", *reason));
+  }
+  const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
+  const MemoryPlan& memory = status.memory;
+  note(fmt::format(
+      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch {:.0f})\n",
+      model, status.device, status.hardware, name_of(status.dtype), status.max_context,
+      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
+      mebibytes(memory.scratch)));
+}
+
+}  // namespace ratoon

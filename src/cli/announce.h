@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "engine/status.h"
+#include "ratoon/options.h"
+
+namespace ratoon {
+
+// Says on standard error what was loaded, and where.
+void announce(const std::string& model, const EngineOptions& options, const EngineStatus& status);
+
+}  // namespace ratoon
