@@ -12,6 +12,13 @@
 
 namespace ratoon {
 
+/// How keys and values are kept. The smaller formats lose some accuracy.
+enum class KvCache {
+  automatic,  ///< In the activations' type.
+  fp8,        ///< As E4M3, a byte each.
+  tq4,        ///< TurboQuant: each head is rotated, then kept as 4-bit codes and a norm.
+};
+
 /// How a model runs. These are fixed when it is loaded.
 struct EngineOptions {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
@@ -30,6 +37,10 @@ struct EngineOptions {
 
   /// Supplies the attention backend in place of Ratoon's own.
   std::function<std::unique_ptr<AttentionBackend>(const AttentionSpec&, const AttentionOptions&)> attention;
+
+  KvCache kv_cache = KvCache::automatic;
+  /// Memory for a hybrid model's recurrent states, which let it fork and cut back without reading again.
+  int snapshot_budget_mb = 1536;
 };
 
 /// How a checkpoint is found.
@@ -38,6 +49,7 @@ struct CheckpointOptions {
   bool local_files_only = false;  ///< Use the hub cache and never the network.
   std::string chat_template;      ///< A Jinja file that replaces the checkpoint's template.
   bool progress = true;           ///< Show downloads on standard error.
+  std::string mtp;  ///< A safetensors file or a folder with the MTP head, if the checkpoint has lost its own.
 };
 
 }  // namespace ratoon

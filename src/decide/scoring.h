@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "core/token.h"
 #include "ratoon/decide.h"
+#include "ratoon/token.h"
 
 namespace ratoon {
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/tensor.h"
+#include "device/recurrence.h"
 #include "ratoon/attention.h"
 #include "ratoon/error.h"
 
@@ -120,6 +121,9 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
                                                            const CallerSlots& slots = {}) = 0;
   virtual std::string attention_kernel() const = 0;
+
+  virtual RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const = 0;
+  virtual std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) = 0;
 
   // May run `launches`, a pass of `rows` whose results are not wanted, to find its fastest kernels.
   virtual void tune(int /*rows*/, const std::function<void()>& /*launches*/) {}

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cache/sequence.h"
-#include "core/token.h"
 #include "models/model.h"
+#include "ratoon/token.h"
 
 namespace ratoon {
 

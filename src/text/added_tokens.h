@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/token.h"
+#include "ratoon/token.h"
 #include "text/pattern.h"
 #include "text/prompt.h"
 

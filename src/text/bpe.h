@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/token.h"
+#include "ratoon/token.h"
 
 namespace ratoon {
 

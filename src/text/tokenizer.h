@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/token.h"
+#include "ratoon/token.h"
 #include "text/prompt.h"
 
 namespace ratoon {

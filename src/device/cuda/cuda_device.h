@@ -46,6 +46,9 @@ class CudaDevice final : public Device {
   void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
 
+  RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const override;
+  std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) override;
+
   std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
                                                    const CallerSlots& slots) override;
   std::string attention_kernel() const override { return tensor_core_attention() ? "tensor_core" : "plain"; }

@@ -4,7 +4,7 @@
 
 namespace ratoon {
 
-// An index into a model's vocabulary.
+/// An index into a model's vocabulary.
 using Token = std::int32_t;
 
 }  // namespace ratoon
