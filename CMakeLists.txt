@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(ratoon VERSION 0.1.0 LANGUAGES CXX)
 
 option(RATOON_CUDA "Build the CUDA device when nvcc is found" ON)
-option(RATOON_TESTS "Build the test programs" ON)
+option(RATOON_TESTS "Build the test programs" ${PROJECT_IS_TOP_LEVEL})
 option(RATOON_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RATOON_WERROR "Treat compiler warnings as errors" OFF)
 

@@ -42,7 +42,7 @@ struct DecideOptions {
   int branch_batch_size = 0;
   bool specialize_short = true;  ///< Use the smaller query tile for branches of 16 tokens or fewer.
   bool length_aware = true;      ///< Batch similar lengths together when that saves 10% of padded tokens.
-  double temperature = 1;        ///< Divides the logits. Must be positive.
+  double temperature = 1;        ///< Divides the logits. From 1e-6 to 1e6.
   bool label_mass = false;       ///< Also report how much probability fell on the allowed answers.
 
   PromptFormat prompt_format = PromptFormat::delimited;

@@ -23,9 +23,9 @@ struct Answer {
   const std::string& choice() const;
   /// The probability of the option with this label. Throws InputError if there is none.
   double probability(std::string_view label) const;
-  /// The probability of "yes".
-  double noul() const { return probability("yes"); }
-  /// The expected level, counting from 0.
+  /// The probability of "yes". Throws InputError unless the question is a noul.
+  double noul() const;
+  /// The expected level, counting from 0. Throws InputError unless the question is a score.
   double score() const;
 };
 

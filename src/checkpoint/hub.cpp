@@ -180,7 +180,11 @@ CheckpointFolder find_checkpoint(const std::string& model, const CheckpointOptio
   const fs::path path = hub::expand_home(model);
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) return {path};
+  if (fs::is_directory(status)) {
+    if (options.revision.empty()) return {path};
+    fail(R"({}: is a folder, which has no revision "{}"; --revision is for a Hugging Face id)", model,
+         options.revision);
+  }
   if (fs::exists(status))
     fail("{}: is a file; name the folder that holds {} and the weights", model, kConfigFile);
   if (is_model_id(model)) return find_on_hub(model, options, files);

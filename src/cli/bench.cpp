@@ -81,18 +81,30 @@ void report(Engine& engine, const DecideWorkload& workload, const Timing& timing
   print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
+void check_lengths(const std::vector<DecideWorkload>& workloads, int context) {
+  for (const DecideWorkload& workload : workloads) {
+    if (workload.longest_prompt() <= context) continue;
+    fail("workload {} has a prompt of {} tokens, over the context of {}", workload.name,
+         workload.longest_prompt(), context);
+  }
+}
+
 void bench(BenchArguments arguments) {
   std::vector<DecideWorkload> workloads(arguments.workloads.size());
   std::ranges::transform(arguments.workloads, workloads.begin(), DecideWorkload::parse);
-  check_options(arguments.engine);
+  check_device_flag(arguments.engine);
 
   const bool seeded = arguments.model.empty();
+  if (seeded && !arguments.checkpoint.revision.empty()) fail("--revision: needs --model");
   const auto folder = [&](CheckpointFiles files) {
     return find_checkpoint(arguments.model, arguments.checkpoint, files).path;
   };
   const auto architecture =
       read_architecture(seeded ? decide_workload_config()
                                : Config::read(folder(CheckpointFiles::without_weights) / "config.json"));
+  check_context_flag(arguments.engine, architecture->max_positions());
+  check_lengths(workloads, arguments.engine.max_context > 0 ? arguments.engine.max_context
+                                                            : architecture->max_positions());
   // The published figures are for bfloat16.
   if (!arguments.engine.dtype && open_device(arguments.engine.device)->name() != "cpu") {
     arguments.engine.dtype = DType::bfloat16;
@@ -100,11 +112,7 @@ void bench(BenchArguments arguments) {
   Engine engine(*architecture,
                 *(seeded ? seeded_weights(DType::bfloat16) : open_safetensors(folder(CheckpointFiles::all))),
                 arguments.engine);
-  for (const DecideWorkload& workload : workloads) {
-    if (workload.longest_prompt() <= engine.max_context()) continue;
-    fail("workload {} has a prompt of {} tokens, over the context of {}", workload.name,
-         workload.longest_prompt(), engine.max_context());
-  }
+  check_lengths(workloads, engine.max_context());
   for (const DecideWorkload& workload : workloads) {
     report(engine, workload, measure(engine, workload, architecture->vocab_size(), arguments), arguments);
   }

@@ -39,6 +39,7 @@ CLI::Option* declare(CLI::App& parser, const Flag& flag) {
       const std::string names = fmt::format("{},!--no-{}", flag.name, flag.name.substr(2));
       return parser.add_flag_function(names, assign_sign, flag.help)->take_last()->disable_flag_override();
     }
+    case Flag::Takes::once:
     case Flag::Takes::one: return parser.add_option(flag.name, assign, flag.help)->take_last();
     case Flag::Takes::several: break;
   }
@@ -85,6 +86,16 @@ void check_leftovers(const CLI::App& app) {
              fmt::format(R"(unexpected argument "{}"; put quotes around text that has spaces)", words[0]));
 }
 
+void check_repeats(const CLI::App& parser, const Command& command) {
+  for (const FlagGroup& group : command.groups) {
+    for (const Flag& flag : group.flags) {
+      if (flag.takes == Flag::Takes::once && parser.count(flag.name) > 1) {
+        fail("{}: may be given once, but was given {} times", flag.name, parser.count(flag.name));
+      }
+    }
+  }
+}
+
 void check_exclusive(const CLI::App& parser, const Command& command) {
   for (std::vector<std::string> given : command.exclusive) {
     std::erase_if(given, [&](const std::string& name) { return parser.count(name) == 0; });
@@ -117,6 +128,7 @@ void run_command(std::span<const Command> commands, int argc, const char* const*
 
   const CLI::App& parser = *app.get_subcommands()[0];
   const Command& command = *std::ranges::find(commands, parser.get_name(), &Command::name);
+  check_repeats(parser, command);
   check_exclusive(parser, command);
   command.run();
 }

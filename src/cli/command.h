@@ -15,6 +15,7 @@ struct Flag {
     nothing,  // --name, which passes no values
     sign,     // --name or --no-name, which pass "on" or "off"
     one,      // --name VALUE; the last one counts
+    once,     // --name VALUE, for input that would be lost if another took its place
     several,  // --name VALUE..., perhaps repeated or joined with commas
   };
 

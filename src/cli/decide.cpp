@@ -104,6 +104,22 @@ void check_output(const Arguments& arguments) {
   }
 }
 
+// Files are compared by identity, since a hub snapshot is a folder of links to files that lie elsewhere.
+void protect_checkpoint(const std::string& output, const CheckpointFolder& folder) {
+  std::error_code error;
+  if (!fs::is_regular_file(output, error)) return;
+  // The cache keeps all of a model's revisions two levels above each snapshot.
+  const bool cached = !folder.revision.empty();
+  const fs::path root = cached ? folder.path.parent_path().parent_path() : folder.path;
+  for (fs::recursive_directory_iterator file(root, fs::directory_options::skip_permission_denied);
+       file != fs::end(file); ++file) {
+    if (!cached) file.disable_recursion_pending();
+    if (fs::equivalent(output, file->path(), error)) {
+      fail("--output: {} would overwrite {}, a file of the model", output, file->path().string());
+    }
+  }
+}
+
 // Standard output comes first, so that a full disk does not cost the result.
 void deliver(const Decision& decision, const Arguments& arguments) {
   const std::string json = decision.to_json() + "\n";
@@ -126,18 +142,22 @@ void converse(Decider& decider, const Workflow& workflow, const Arguments& argum
 
 // The weights come last, so that bad input is refused without the wait for them.
 void run(const Arguments& arguments) {
-  check_options(arguments.engine);
+  check_device_flag(arguments.engine);
   if (!arguments.output.empty()) check_output(arguments);
   const Workflow workflow = read_workflow(arguments);
   Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
 
   ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
+  check_context_flag(arguments.engine, model.architecture->max_positions());
+  const CheckpointFolder folder = model.folder;
+  protect_checkpoint(arguments.output, folder);
   const PreparedQuery prepared =
       model.prompter.prepare(std::move(query), arguments.options, model.context_bound(arguments.engine));
 
   EngineOptions engine = arguments.engine;
   engine.warm_up = arguments.warmup.value_or(arguments.interactive);
   Decider decider(std::move(model), engine);
+  protect_checkpoint(arguments.output, folder);  // the weights may only now have arrived
   announce(arguments.model, engine, decider.status());
   if (arguments.interactive) {
     converse(decider, workflow, arguments);

@@ -4,17 +4,30 @@
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 #include <utility>
 
 #include "core/error.h"
+#include "core/files.h"
 #include "decide/names.h"
+#include "device/ops.h"
 
 namespace ratoon {
 namespace {
 
 using Takes = Flag::Takes;
 using Values = std::vector<std::string>;
+
+constexpr int kMaxThreads = 1024;
+
+// Runs a check of the library's, whose message does not know the flag.
+template <class E, class Check>
+void blame(std::string_view flag, const Check& check) {
+  try {
+    check();
+  } catch (const E& error) {
+    fail<E>("{}: {}", flag, error.what());
+  }
+}
 
 using ratoon::name_of;
 std::string_view name_of(std::optional<DType> type) { return type ? name_of(*type) : "auto"; }
@@ -48,6 +61,7 @@ Flag fused_kernels_flag(std::optional<Values>& kernels) {
     if (none && names.size() > 1)
       fail("--fused-kernels: none must stand alone, got {}", fmt::join(names, " "));
     kernels = none ? Values() : names;
+    blame<InputError>("--fused-kernels", [&] { check_fused_kernels(kernels); });
   };
   return {"--fused-kernels", Takes::several, "NAME... [all]",
           "Any of rmsnorm, swiglu, rope and residual_norm, or none", assign};
@@ -69,14 +83,13 @@ Flag sign_flag(std::string name, std::optional<bool>& target, std::string help) 
           [&target](const Values& values) { target = values[0] == "on"; }};
 }
 
-Flag count_flag(std::string name, int& target, std::string help) {
-  auto assign = [name, &target](const Values& values) {
+Flag count_flag(std::string name, int& target, std::string help, int most) {
+  auto assign = [name, most, &target](const Values& values) {
     const std::string& text = values[0];
     const char* end = text.data() + text.size();
     const auto [stop, error] = std::from_chars(text.data(), end, target);
-    if (error != std::errc() || stop != end || target < 1) {
-      fail(R"({}: must be a whole number from 1 to {}, got "{}")", name, std::numeric_limits<int>::max(),
-           text);
+    if (error != std::errc() || stop != end || target < 1 || target > most) {
+      fail(R"({}: must be a whole number from 1 to {}, got "{}")", name, most, text);
     }
   };
   return {std::move(name), Takes::one, target > 0 ? fmt::format("N [{}]", target) : "N", std::move(help),
@@ -89,13 +102,13 @@ Flag name_flag(std::string name, const std::string& kind, std::string& target, s
     if (values[0].empty()) fail("{}: must not be empty", name);
     target = values[0];
   };
-  return {std::move(name), Takes::one, target.empty() ? kind : fmt::format("{} [{}]", kind, target),
-          std::move(help), std::move(assign)};
+  return {std::move(name), kind == "FILE" ? Takes::once : Takes::one,
+          target.empty() ? kind : fmt::format("{} [{}]", kind, target), std::move(help), std::move(assign)};
 }
 
 Flag text_flag(std::string name, std::optional<std::string>& target, std::string help) {
-  return {std::move(name), Takes::one, "TEXT", std::move(help),
-          [&target](const Values& values) { target = values[0]; }};
+  return {std::move(name), Takes::once, "TEXT", std::move(help),
+          [&target](const Values& values) { target = with_unix_line_ends(values[0]); }};
 }
 
 Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target,
@@ -120,7 +133,7 @@ FlagGroup engine_flags(EngineOptions& options) {
   return {"Engine",
           {
               name_flag("--device", "auto|cpu|cuda[:N]", options.device, "auto takes a usable GPU, if any"),
-              count_flag("--threads", options.threads, "CPU threads [every core]"),
+              count_flag("--threads", options.threads, "CPU threads [every core]", kMaxThreads),
               choice_flag("--dtype", options.dtype,
                           {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
                           "Of activations; auto is float16 on CUDA, float32 on the CPU"),
@@ -133,6 +146,17 @@ FlagGroup engine_flags(EngineOptions& options) {
               count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),
               count_flag("--graph-budget-mb", options.graph_budget_mb, "Memory for graphs, at most"),
           }};
+}
+
+void check_device_flag(const EngineOptions& options) {
+  blame<InputError>("--device", [&] { check_device(options.device, 1); });
+  if (!options.device.starts_with("cuda")) return;
+  blame<DeviceError>("--device", [&] { open_device(options.device); });
+}
+
+void check_context_flag(const EngineOptions& options, int positions) {
+  if (options.max_context <= positions) return;
+  fail("--max-context: must be at most the model's {} positions, got {}", positions, options.max_context);
 }
 
 FlagGroup branch_flags(DecideOptions& options) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,10 +18,11 @@ Flag plain_flag(std::string name, bool& target, std::string help);
 Flag sign_flag(std::string name, bool& target, std::string help);
 Flag sign_flag(std::string name, std::optional<bool>& target, std::string help);
 // A positive number. Where the default is 0, `help` says what leaving the flag out means.
-Flag count_flag(std::string name, int& target, std::string help);
+Flag count_flag(std::string name, int& target, std::string help, int most = std::numeric_limits<int>::max());
 // The name of something, which cannot be empty. `kind` is its word in --help, such as FILE.
+// A FILE may be given only once.
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help);
-// Any text, even none.
+// Any text, even none, given once. Line ends become LF, as in a file.
 Flag text_flag(std::string name, std::optional<std::string>& target, std::string help);
 // One or more words.
 Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target, std::string help);
@@ -29,6 +31,9 @@ Flag list_flag(std::string name, const std::string& kind, std::vector<std::strin
 FlagGroup checkpoint_flags(std::string& model, CheckpointOptions& options);
 // The device, element type, context length, fused kernels and graphs.
 FlagGroup engine_flags(EngineOptions& options);
+// These refuse, by the flag's name, what would otherwise fail only once the weights have been fetched.
+void check_device_flag(const EngineOptions& options);
+void check_context_flag(const EngineOptions& options, int positions);
 // How questions become branches: the mode, shared attention and batching.
 FlagGroup branch_flags(DecideOptions& options);
 // How questions become prompts and answers become tokens.

@@ -4,7 +4,7 @@
 
 namespace ratoon {
 
-// `ratoon info`: the version, and each device with its kernels.
+// `ratoon info`: the version, each device with its kernels, and what the engine's flags would choose.
 Command info_command();
 
 }  // namespace ratoon

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <optional>
+#include <utility>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -96,40 +97,60 @@ bool transcode(std::string_view bytes, const WideEncoding& encoding, std::string
   return at == bytes.size();
 }
 
-// UTF-16 without a mark gives itself away by its ASCII characters, each with a zero byte on the same side.
-std::optional<std::string> decode_unmarked_utf16(std::string_view bytes) {
-  if (bytes.find('\0') == kNone) return std::nullopt;
-  const auto ascii_units = [&](const WideEncoding& encoding) {
-    std::size_t count = 0;
-    for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2)
-      count += encoding.unit(bytes, at) < 0x80 ? 1 : 0;
-    return count;
-  };
-  const WideEncoding& encoding =
-      ascii_units(kUtf16Little) >= ascii_units(kUtf16Big) ? kUtf16Little : kUtf16Big;
-
-  // Other scripts have little ASCII. That is accepted unless the bytes could be UTF-8 with a stray zero.
-  const bool could_be_utf8 =
-      find_ill_formed(bytes) == kNone &&
-      std::ranges::none_of(bytes, [](unsigned char byte) { return byte != 0 && is_control(byte); });
-  const std::size_t units_per_ascii = could_be_utf8 ? 2 : 32;
-  if (ascii_units(encoding) * units_per_ascii <= bytes.size() / 2) return std::nullopt;
-
-  std::string text;
-  if (!transcode(bytes, encoding, text)) return std::nullopt;
-  if (std::ranges::any_of(text, [](unsigned char byte) { return is_control(byte); })) return std::nullopt;
-  return text;
+bool has_control(std::string_view bytes) {
+  return std::ranges::any_of(bytes, [](unsigned char byte) { return is_control(byte); });
 }
 
-std::string with_unix_line_ends(std::string text) {
-  std::size_t kept = 0;
-  char previous = '\0';
-  for (const char c : text) {
-    if (c != '\n' || previous != '\r') text[kept++] = c == '\r' ? '\n' : c;
-    previous = c;
+// What some bytes would be as UTF-16 in one byte order.
+struct Reading {
+  std::optional<std::string> text;  // nothing if that is broken, or has control characters
+  std::size_t separators = 0;       // in the other order, these are characters that nobody uses
+  std::size_t alphabetic = 0;       // Latin to Georgian, whose high bytes look like control characters
+  std::size_t east_asian = 0;
+
+  Reading(std::string_view bytes, const WideEncoding& encoding) {
+    std::string decoded;
+    if (transcode(bytes, encoding, decoded) && !has_control(decoded)) text = std::move(decoded);
+    for (std::size_t at = 0; at + 2 <= bytes.size(); at += 2) {
+      const char32_t unit = encoding.unit(bytes, at);
+      const auto within = [unit](char32_t first, char32_t last) { return unit >= first && unit <= last; };
+      if (U"\n\r \",.:"sv.find(unit) != kNone) ++separators;
+      if (unit < 0x1100) ++alphabetic;
+      if (within(0x3000, 0x30FF) || within(0x4E00, 0x9FFF) || within(0xAC00, 0xD7A3) ||
+          within(0xFF01, 0xFFEF))
+        ++east_asian;
+    }
   }
-  text.resize(kept);
-  return text;
+};
+
+// Without a mark, UTF-16 is taken only on evidence of both the encoding and its byte order. Almost any two
+// bytes are a Chinese character, so those are no evidence.
+std::optional<std::string> decode_unmarked_utf16(std::string_view bytes) {
+  if (!has_control(bytes)) return std::nullopt;
+  const Reading little(bytes, kUtf16Little);
+  const Reading big(bytes, kUtf16Big);
+  const auto evidence = [](const Reading& reading) {
+    return std::pair(reading.separators, reading.alphabetic);
+  };
+  if (evidence(little) == evidence(big)) return std::nullopt;
+  const Reading& best = evidence(little) > evidence(big) ? little : big;
+
+  const std::size_t units = bytes.size() / 2;
+  const bool utf8_with_stray_zeros =
+      find_ill_formed(bytes) == kNone &&
+      std::ranges::none_of(bytes, [](unsigned char byte) { return byte != 0 && is_control(byte); });
+  const bool separated = best.separators * 32 > units && !utf8_with_stray_zeros;
+  return separated || best.alphabetic * 2 > units ? best.text : std::nullopt;
+}
+
+// Whether bytes that were not taken for UTF-16 may be that all the same.
+bool may_be_utf16(std::string_view bytes) {
+  return Reading(bytes, kUtf16Little).text || Reading(bytes, kUtf16Big).text;
+}
+
+bool is_east_asian_utf16(std::string_view bytes) {
+  return std::max(Reading(bytes, kUtf16Little).east_asian, Reading(bytes, kUtf16Big).east_asian) * 2 ==
+         bytes.size();
 }
 
 // The number of the line that `before` ends in.
@@ -151,18 +172,39 @@ std::string to_utf8(std::string_view bytes, std::string_view source) {
 
 }  // namespace
 
+std::string with_unix_line_ends(std::string text) {
+  std::size_t kept = 0;
+  char previous = '\0';
+  for (const char c : text) {
+    if (c != '\n' || previous != '\r') text[kept++] = c == '\r' ? '\n' : c;
+    previous = c;
+  }
+  text.resize(kept);
+  return text;
+}
+
 std::string decode_text(std::string_view bytes, std::string_view source) {
-  std::string text = with_unix_line_ends(to_utf8(bytes, source));
+  constexpr std::string_view kUnmarked =
+      "UTF-16 without a byte order mark, which `iconv -f UTF-16LE -t UTF-8` converts (or -f UTF-16BE)";
+  const std::string converted = to_utf8(bytes, source);
+  std::string text = with_unix_line_ends(converted);
   while (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
   if (const std::size_t at = text.find('\0'); at != kNone) {
-    fail("{}: line {}: a zero byte, so this is binary data and not text; save it as plain text in UTF-8",
-         source, line_after(text.substr(0, at)));
+    const auto line = line_after(text.substr(0, at));
+    if (may_be_utf16(converted)) fail("{}: line {}: a zero byte, so this may be {}", source, line, kUnmarked);
+    fail(
+        "{}: line {}: a zero byte, so this is binary data or unmarked UTF-32; save it as plain text in UTF-8",
+        source, line);
   }
   if (const std::size_t at = find_ill_formed(text); at != kNone) {
     fail(
         "{}: line {}: byte 0x{:02X} is not valid UTF-8; save the file as UTF-8, or convert it with "
-        "`iconv -f WINDOWS-1252 -t UTF-8` (name its encoding after -f)",
-        source, line_after(text.substr(0, at)), static_cast<unsigned char>(text[at]));
+        "`iconv -f WINDOWS-1252 -t UTF-8` (name its encoding after -f){}",
+        source, line_after(text.substr(0, at)), static_cast<unsigned char>(text[at]),
+        may_be_utf16(converted) ? fmt::format("; it may also be {}", kUnmarked) : "");
+  }
+  if (has_control(text) && is_east_asian_utf16(converted)) {
+    fail("{}: has control characters, so this may be {}", source, kUnmarked);
   }
   return text;
 }

@@ -15,6 +15,9 @@ std::string read_text(const std::filesystem::path& path);
 // What read_text does, for bytes already in memory. Anything but text is an InputError that names `source`.
 std::string decode_text(std::string_view bytes, std::string_view source);
 
+// Turns CRLF and CR into LF.
+std::string with_unix_line_ends(std::string text);
+
 // Throws an InputError that starts with `what` unless `text` is well-formed UTF-8.
 void require_utf8(std::string_view text, std::string_view what);
 

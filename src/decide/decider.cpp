@@ -5,6 +5,7 @@
 
 #include "checkpoint/config.h"
 #include "checkpoint/safetensors.h"
+#include "core/error.h"
 #include "decide/result.h"
 #include "decide/stopwatch.h"
 #include "engine/engine.h"
@@ -13,7 +14,13 @@
 namespace ratoon {
 namespace {
 
-std::unique_ptr<Weights> open_weights(const ModelOutline& model) {
+// What the engine would refuse is refused first, since the weights may take an hour to fetch.
+std::unique_ptr<Weights> open_weights(const ModelOutline& model, const EngineOptions& engine) {
+  if (const int positions = model.architecture->max_positions(); engine.max_context > positions) {
+    fail("max_context must be at most the model's {} positions, not {}", positions, engine.max_context);
+  }
+  open_device(engine.device, engine.dtype, 1);
+
   // A branch may have moved since the outline was read, so ask for the same commit.
   CheckpointOptions options = model.options;
   if (!model.folder.revision.empty()) options.revision = model.folder.revision;
@@ -39,7 +46,7 @@ int ModelOutline::context_bound(const EngineOptions& engine) const {
 
 Decider::Decider(ModelOutline model, const EngineOptions& options)
     : model_(std::move(model)),
-      engine_(std::make_unique<Engine>(*model_.architecture, *open_weights(model_), options)) {}
+      engine_(std::make_unique<Engine>(*model_.architecture, *open_weights(model_, options), options)) {}
 
 Decider::~Decider() = default;
 

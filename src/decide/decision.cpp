@@ -30,6 +30,11 @@ Json answer_json(const Answer& answer) {
   return json;
 }
 
+void require_type(const Question& question, QuestionType type) {
+  if (question.type() == type) return;
+  fail(R"(question "{}" is a {}, not a {})", question.name(), name_of(question.type()), name_of(type));
+}
+
 }  // namespace
 
 std::size_t Answer::selected() const {
@@ -45,7 +50,13 @@ double Answer::probability(std::string_view label) const {
   return probabilities.at(option - options.begin());
 }
 
+double Answer::noul() const {
+  require_type(question, QuestionType::noul);
+  return probability("yes");
+}
+
 double Answer::score() const {
+  require_type(question, QuestionType::score);
   double expected = 0;
   for (std::size_t i = 0; i < probabilities.size(); ++i)
     expected += static_cast<double>(i) * probabilities[i];

@@ -35,8 +35,8 @@ void check_ranges(const DecideOptions& options) {
   require_at_least("branch_batch_size", options.branch_batch_size, 0);
   require_at_least("max_input_tokens", options.max_input_tokens, 0);
   require_at_least("max_label_tokens", options.max_label_tokens, 1);
-  if (!std::isfinite(options.temperature) || options.temperature <= 0) {
-    field["temperature"].reject("must be a positive number, got {}", options.temperature);
+  if (std::isnan(options.temperature) || options.temperature < 1e-6 || options.temperature > 1e6) {
+    field["temperature"].reject("must be from 1e-6 to 1e6, got {}", options.temperature);
   }
 }
 

@@ -45,6 +45,9 @@ DecideRequest DecideRequest::parse(std::string_view json, std::string_view sourc
       }
     }
   }
+  if (request.messages.empty() && file.value("context", Json()).is_null()) {
+    root["context"].reject("is required, unless there are messages");
+  }
   return request;
 }
 

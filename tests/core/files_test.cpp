@@ -48,6 +48,27 @@ TEST(DecodeText, GivesTheSameTextHoweverItWasSaved) {
   for (const std::string& bytes : files) EXPECT_EQ(decode_text(bytes, "note.txt"), "Café\n退款 😀\n");
 }
 
+TEST(DecodeText, TakesUnmarkedUtf16WhereItIsUnambiguous) {
+  const std::vector<std::pair<std::u16string, std::string>> cases = {
+      {u"Привет", "Привет"}, {u"ПРИВЕТ", "ПРИВЕТ"},   {u"مرحبا", "مرحبا"},
+      {u"hello", "hello"},   {u"नमस्ते जी", "नमस्ते जी"}, {u"请退款一次\n", "请退款一次\n"}};
+  for (const bool big_endian : {false, true}) {
+    for (const auto& [units, text] : cases)
+      EXPECT_EQ(decode_text(wide<char16_t>(units, big_endian), "note.txt"), text);
+  }
+  EXPECT_EQ(decode_text("a\tb\tc\n", "note.txt"), "a\tb\tc\n");
+  EXPECT_EQ(decode_text("50%\b\b\b done\a", "note.txt"), "50%\b\b\b done\a");
+}
+
+TEST(DecodeText, NamesUnmarkedUtf16WhereItIsNot) {
+  for (const bool big_endian : {false, true}) {
+    for (const char16_t* text : {u"一个", u"一\n", u"我要退款", u"我好", u"你好\n", u"こんにちは"}) {
+      EXPECT_THAT([&] { decode_text(wide<char16_t>(text, big_endian), "note.txt"); },
+                  throws("UTF-16 without a byte order mark"));
+    }
+  }
+}
+
 TEST(DecodeText, KeepsEmptyLinesAndEmptyFiles) {
   EXPECT_EQ(decode_text("a\r\n\r\n\n b\t", "note.txt"), "a\n\n\n b\t");
   for (const char* bytes : {"", "\xEF\xBB\xBF", "\xFF\xFE"}) EXPECT_EQ(decode_text(bytes, "note.txt"), "");

@@ -97,7 +97,9 @@ TEST(Decision, NamesWhatItLacks) {
   const Decision decision{.answers = {{colour(), {0.25, 0.75}}}};
   EXPECT_EQ(decision.answer("colour").probability("blue"), 0.75);
   EXPECT_THAT([&] { decision.answer("size"); }, throws(R"(no question "size")"));
-  EXPECT_THAT([&] { decision.answer("colour").noul(); }, throws(R"("colour" has no option "yes")"));
+  EXPECT_THAT([&] { decision.answer("colour").noul(); }, throws(R"("colour" is a choice, not a noul)"));
+  EXPECT_THAT([&] { decision.answer("colour").score(); }, throws(R"("colour" is a choice, not a score)"));
+  EXPECT_THAT([&] { decision.answer("colour").probability("yes"); }, throws(R"(has no option "yes")"));
 }
 
 TEST(Decision, PrintsEachTypeOfAnswer) {

@@ -172,6 +172,7 @@ def test_files_saved_on_windows_read_as_clean_ones(desk, encoding):
     saved("workflow.json", (EXAMPLES / "refund.json").read_text())
     request = saved("request.json", json.dumps({"context": text}, indent=2, ensure_ascii=False))
     assert desk.result("--request", request)["answers"] == expected
+    assert desk.result("--context", text.replace("\n", "\r\n"))["answers"] == expected
     assert desk.result("--context-file", saved("context.txt", text + "\n"))["answers"] == expected
 
 
@@ -242,6 +243,7 @@ def hub(desk, monkeypatch):
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
     monkeypatch.setenv("HF_HOME", str(desk.folder / "home"))
     monkeypatch.setenv("HF_HUB_CACHE", str(desk.folder / "cache"))
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     hub.publish({file.name: file.read_bytes() for file in desk.model.iterdir()}, "v2")
@@ -260,6 +262,28 @@ def test_a_hub_model_is_fetched_only_for_a_good_request(desk, hub):
     hub.requests.clear()
     assert desk.decide("--revision", "v2", "--local-files-only")["answers"] == fetched["answers"]
     assert hub.requests == []
+
+
+@pytest.mark.parametrize("command", [["decide", "--context", CONTEXT], ["bench", "decide-one"]])
+@pytest.mark.parametrize(
+    ("flag", "value", "status"), [("--max-context", 999999, 2), ("--device", "cuda:99", 1)]
+)
+def test_bad_engine_flags_cost_no_download(ratoon, desk, hub, command, flag, value, status):
+    run = ratoon(*command, "--model", MODEL, "--revision", "v2", flag, value, cwd=desk.folder)
+    assert (run.returncode, hub.downloads()) == (status, [])
+    assert run.stderr.startswith(f"ratoon: {flag}: ")
+
+
+def test_output_spares_the_hub_cache(desk, hub):
+    flags = ["--context", CONTEXT, "--revision", "v2", "--output"]
+    weights = desk.folder / "cache/models--acme--tiny/snapshots" / hub.refs["v2"] / "model.safetensors"
+    assert "a file of the model" in desk.refusal(*flags, weights)
+    assert "a file of the model" in desk.refusal(*flags, weights.resolve())
+
+
+def test_info_says_what_the_flags_choose(ratoon):
+    run = ratoon("info", "--device", "cpu", "--threads", 3, "--weights", "auto", "--kv-cache", "auto")
+    assert re.search(r"^chosen: cpu \(\w+, 3 threads\), float32$", run.stdout, re.MULTILINE)
 
 
 def test_info_and_version(ratoon):

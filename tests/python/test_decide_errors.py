@@ -101,7 +101,8 @@ def test_a_bad_question(early, question, message):
     [
         ('{"context": "a", "context": "b"}', 'duplicate key "context"'),
         ('{"context": "\\ud800"}', "invalid JSON"),
-        ({}, "context: must not be blank"),
+        ({}, "context: is required"),
+        ({"context": ""}, "context: must not be blank"),
         ({"context": ["a"]}, "context: must be a string"),
         ({"context": "a", "state": "b"}, 'unknown key "state"'),
         ({"messages": []}, "messages: must be a non-empty array"),
@@ -162,8 +163,13 @@ def test_a_bad_context_file(early, content, message):
         ("--context a --attention sdpa", "unknown flag --attention"),
         ("--context a --mode fast", '--mode: must be one of parallel, independent, got "fast"'),
         ("--context a --dtype int8", "--dtype: must be one of auto, float32, float16, bfloat16"),
-        ("--context a --device tpu", '"tpu"'),
-        ("--context a --fused-kernels gelu", '"gelu"'),
+        ("--context a --device tpu", "--device: "),
+        ("--context a --context b", "--context: may be given once"),
+        ("--request a --request b", "--request: may be given once"),
+        ("--context a --revision v2", 'is a folder, which has no revision "v2"'),
+        ("--context a --threads 0", "--threads: must be a whole number from 1 to 1024"),
+        ("--context a --threads 100000", "--threads: must be a whole number from 1 to 1024"),
+        ("--context a --fused-kernels gelu", "--fused-kernels: "),
         ("--context a --fused-kernels none rope", "--fused-kernels: none must stand alone"),
         ("--context a --branch-batch-size 0", "--branch-batch-size: must be a whole number from 1"),
         ("--context a --max-input-tokens 2k", "--max-input-tokens: must be a whole number from 1"),
@@ -178,7 +184,14 @@ def test_bad_usage(early, flags, message):
 
 @pytest.mark.parametrize("flag", ["--context", "--workflow", "--model", "--output", "--chat-template"])
 def test_an_empty_value_does_not_pass_for_the_default(early, flag):
-    assert f"{flag[2:]}: must not be " in early.refusal("--context", CONTEXT, flag, "")
+    assert f"{flag[2:]}: must not be " in early.refusal(flag, "")
+
+
+@pytest.mark.parametrize("name", ["model/model.safetensors", "model/config.json", "link"])
+def test_output_spares_the_checkpoint(desk, name):
+    (desk.folder / "link").symlink_to(desk.own_model() / "tokenizer.json")
+    assert "a file of the model" in desk.refusal("--context", CONTEXT, "--output", name)
+    desk.decide("--output", "model/result.json")
 
 
 def test_no_workflow(early):

@@ -1,6 +1,7 @@
 """DecisionEngine, through small programs that use only the public headers."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -45,6 +46,34 @@ def test_temperature_divides_the_logits(from_threads):
     assert warm["metadata"]["temperature"] == 2
 
 
-@pytest.mark.parametrize("temperature", ["0", "-1", "nan", "inf"])
-def test_temperature_must_be_positive(from_threads, temperature):
-    assert "temperature: must be a positive number" in from_threads(temperature, CONTEXT)[0]
+@pytest.mark.parametrize("temperature", ["0", "-1", "nan", "inf", "1e-320", "1e300"])
+def test_temperature_is_bounded(from_threads, temperature):
+    assert "temperature: must be from 1e-6 to 1e6" in from_threads(temperature, CONTEXT)[0]
+
+
+@pytest.mark.skipif(not shutil.which("cmake"), reason="cmake is not installed")
+def test_a_parent_project_keeps_its_own_settings(tmp_path):
+    (tmp_path / "app.cpp").touch()
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.24)
+        project(parent CXX)
+        add_subdirectory("{EXAMPLES.parent}" ratoon)
+        add_executable(app app.cpp)
+        target_link_libraries(app PRIVATE ratoon::ratoon)
+    """)
+    build = tmp_path / "build"
+    lines_of(
+        "cmake",
+        "-GNinja",
+        "-S",
+        tmp_path,
+        "-B",
+        build,
+        "-DRATOON_CUDA=OFF",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    )
+    cache = (build / "CMakeCache.txt").read_text().splitlines()
+    assert {"CMAKE_BUILD_TYPE:STRING=", "RATOON_TESTS:BOOL=OFF"} <= set(cache)
+    for unit in json.loads((build / "compile_commands.json").read_text()):
+        flags = {"-O2", "-Wall", "-DNDEBUG"} & set(unit["command"].split())
+        assert flags == (set() if unit["file"].endswith("/app.cpp") else {"-O2", "-Wall"})

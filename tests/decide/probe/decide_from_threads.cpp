@@ -2,6 +2,7 @@
 // Asks one engine about every context at once, through the public API. Prints a line for each: its result,
 // or why it was refused.
 
+#include <cstdlib>
 #include <future>
 #include <iostream>
 #include <string>
@@ -13,7 +14,7 @@ int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv, argv + argc);
   auto engine = ratoon::DecisionEngine::from_pretrained(arguments.at(1), {.device = "cpu"});
   const auto workflow = ratoon::Workflow::load(arguments.at(2));
-  const ratoon::DecideOptions options{.temperature = std::stod(arguments.at(3))};
+  const ratoon::DecideOptions options{.temperature = std::strtod(arguments.at(3).c_str(), nullptr)};
   const auto ask = [&](const std::string& context) -> std::string {
     try {
       return engine.decide(workflow, {.context = context}, options).to_json(-1);
