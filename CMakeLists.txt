@@ -14,9 +14,14 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # In dependency order: a layer may use only those before it.
-foreach(layer core device checkpoint text cache models engine decide cli)
+foreach(layer core device checkpoint text cache models engine pretrained decide chat cli)
   add_subdirectory(src/${layer})
 endforeach()
+
+add_library(ratoon_library INTERFACE)
+target_link_libraries(ratoon_library INTERFACE ratoon_decide ratoon_chat)
+target_compile_features(ratoon_library INTERFACE cxx_std_20)
+add_library(ratoon::ratoon ALIAS ratoon_library)
 
 if(RATOON_TESTS)
   enable_testing()

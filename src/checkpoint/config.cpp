@@ -1,6 +1,7 @@
 #include "checkpoint/config.h"
 
 #include <cfloat>
+#include <climits>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -47,6 +48,24 @@ double Config::number(const std::string& key, std::optional<double> fallback) co
   const double value = has(key) && node_->object[key].is_number() ? node_->object[key].get<double>() : 0;
   if (value < FLT_MIN || value > FLT_MAX) refuse(key, "must be a positive number that float32 can hold");
   return value;
+}
+
+std::optional<double> Config::real(const std::string& key) const {
+  if (!has(key)) return {};
+  if (!node_->object[key].is_number()) refuse(key, "must be a number");
+  return node_->object[key].get<double>();
+}
+
+std::vector<int> Config::ids(const std::string& key) const {
+  std::vector<int> ids;
+  if (!has(key)) return ids;
+  const Json& value = node_->object[key];
+  for (const Json& id : value.is_array() ? value : Json::array({value})) {
+    if (!id.is_number_unsigned() || id.get<std::uint64_t>() > INT_MAX)
+      refuse(key, "must be a token id or a list of them");
+    ids.push_back(id.get<int>());
+  }
+  return ids;
 }
 
 bool Config::flag(const std::string& key, bool fallback) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ratoon {
 
@@ -20,6 +21,10 @@ class Config {
   int size(const std::string& key, std::optional<int> fallback = {}, int most = 1 << 24) const;
   // A positive number.
   double number(const std::string& key, std::optional<double> fallback = {}) const;
+  // Any number.
+  std::optional<double> real(const std::string& key) const;
+  // A token id or a list of them. Empty if absent.
+  std::vector<int> ids(const std::string& key) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
   // The first of a list of strings.

@@ -21,10 +21,11 @@ class Safetensors final : public Weights {
   // `listing` is the file to blame for a missing tensor.
   explicit Safetensors(const fs::path& listing) : listing_(listing.string()) {}
 
-  // Adds every tensor of a file, which must hold the `promised` ones.
-  void add(const fs::path& path, const std::vector<std::string>& promised) {
+  // Adds the tensors of a file that start with `prefix`. It must hold the `promised` ones.
+  void add(const fs::path& path, const std::vector<std::string>& promised, std::string_view prefix = "") {
     const auto file = std::make_shared<OpenFile>(OpenFile::for_reading(path));
     for (const StoredTensor& tensor : read_safetensors_header(*file)) {
+      if (!tensor.name.starts_with(prefix)) continue;
       const auto [entry, is_new] = entries_.emplace(tensor.name, Entry{file, tensor});
       if (!is_new) {
         fail("{}: tensor \"{}\" is also in {}; the shards are from different checkpoints", file->name(),
@@ -38,6 +39,7 @@ class Safetensors final : public Weights {
     }
   }
 
+  bool empty() const { return entries_.empty(); }
   bool has(const std::string& name) const override { return entries_.contains(name); }
 
   DType check(const std::string& name, const Shape& shape) const override {
@@ -129,6 +131,13 @@ std::unique_ptr<Weights> open_safetensors(const fs::path& folder) {
     weights->add(folder / shard, tensors);
   }
   return weights;
+}
+
+std::unique_ptr<Weights> open_tensors(std::span<const fs::path> files, std::string_view prefix) {
+  if (files.empty()) return nullptr;
+  auto weights = std::make_unique<Safetensors>(files.front());
+  for (const fs::path& file : files) weights->add(file, {}, prefix);
+  return weights->empty() ? nullptr : std::move(weights);
 }
 
 }  // namespace ratoon

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
+#include <string_view>
 
 #include "checkpoint/weights.h"
 
@@ -10,5 +12,8 @@ namespace ratoon {
 // Opens a folder's model.safetensors, or the shards that its index lists. Every header is validated here, so
 // a damaged checkpoint is an InputError before any tensor is read.
 std::unique_ptr<Weights> open_safetensors(const std::filesystem::path& folder);
+
+// The tensors of these files whose names start with `prefix`. Null if there are none.
+std::unique_ptr<Weights> open_tensors(std::span<const std::filesystem::path> files, std::string_view prefix);
 
 }  // namespace ratoon

@@ -10,6 +10,7 @@
 #include "cli/announce.h"
 #include "cli/dialogue.h"
 #include "cli/flags.h"
+#include "cli/input.h"
 #include "cli/output.h"
 #include "core/error.h"
 #include "core/files.h"
@@ -37,17 +38,13 @@ struct Arguments {
   std::string output;
   std::optional<bool> warmup;
 
-  std::string model = "Qwen/Qwen2.5-1.5B-Instruct";
+  std::string model = kDefaultModel;
   CheckpointOptions checkpoint;
   EngineOptions engine;
   DecideOptions options;
 
   const std::string& questions_file() const { return input.empty() ? workflow : input; }
 };
-
-std::string read_standard_input() {
-  return decode_text(std::string(std::istreambuf_iterator<char>(std::cin), {}), "standard input");
-}
 
 Workflow read_workflow(const Arguments& arguments) {
   const std::string& file = arguments.questions_file();
@@ -66,9 +63,9 @@ Query read_query(const Arguments& arguments, const Workflow& workflow) {
                       {.context = source, .prompts = "command line"});
   };
   if (arguments.context) return query(*arguments.context, "command line");
-  if (arguments.context_file == "-") return query(read_standard_input(), "standard input");
-  if (!arguments.context_file.empty())
-    return query(read_text(arguments.context_file), arguments.context_file);
+  if (!arguments.context_file.empty()) {
+    return query(read_input(arguments.context_file), input_name(arguments.context_file));
+  }
   if (workflow.context()) return query(*workflow.context(), workflow.source());
   if (!arguments.input.empty()) fail("{}: context: is required with --input", workflow.source());
   fail("nothing to decide about: give --context, --context-file, --request or --interactive");
@@ -148,11 +145,11 @@ void run(const Arguments& arguments) {
   Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
 
   ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
-  check_context_flag(arguments.engine, model.architecture->max_positions());
-  const CheckpointFolder folder = model.folder;
+  check_context_flag(arguments.engine, model.checkpoint.architecture->max_positions());
+  const CheckpointFolder folder = model.checkpoint.folder;
   protect_checkpoint(arguments.output, folder);
-  const PreparedQuery prepared =
-      model.prompter.prepare(std::move(query), arguments.options, model.context_bound(arguments.engine));
+  const PreparedQuery prepared = model.prompter.prepare(std::move(query), arguments.options,
+                                                        model.checkpoint.context_bound(arguments.engine));
 
   EngineOptions engine = arguments.engine;
   engine.warm_up = arguments.warmup.value_or(arguments.interactive);

@@ -4,26 +4,12 @@
 
 #include <string>
 
+#include "cli/input.h"
 #include "cli/output.h"
-#include "decide/blank.h"
+#include "text/blank.h"
 
 namespace ratoon {
 namespace {
-
-bool is_command(std::string_view line, std::string_view command) {
-  return line.starts_with(command) && is_blank(line.substr(command.size()));
-}
-
-// The next line, without what Windows adds to it. Nothing if the user leaves.
-std::optional<std::string> read_line(std::istream& input) {
-  constexpr std::string_view kByteOrderMark = "\ufeff";
-  std::string line;
-  if (!std::getline(input, line)) return std::nullopt;
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (line.ends_with('\r')) line.pop_back();
-  if (is_command(line, "/quit")) return std::nullopt;
-  return line;
-}
 
 bool read_context(std::istream& input, std::string& context) {
   note("Type a context, then /run on a line of its own. /quit leaves.\n");

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "core/error.h"
@@ -31,6 +33,21 @@ void blame(std::string_view flag, const Check& check) {
 
 using ratoon::name_of;
 std::string_view name_of(std::optional<DType> type) { return type ? name_of(*type) : "auto"; }
+
+std::string_view name_of(KvCache format) {
+  if (format == KvCache::automatic) return "auto";
+  return format == KvCache::fp8 ? "fp8" : "tq4";
+}
+
+template <class T>
+T parse_number(const std::string& flag, const std::string& text, T least, T most) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  if (error == std::errc() && stop == end && value >= least && value <= most) return value;
+  fail(R"({}: must be a {}number from {} to {}, got "{}")", flag, std::is_integral_v<T> ? "whole " : "",
+       least, most, text);
+}
 
 // One of `choices`, by name.
 template <class T>
@@ -85,16 +102,23 @@ Flag sign_flag(std::string name, std::optional<bool>& target, std::string help) 
 
 Flag count_flag(std::string name, int& target, std::string help, int most) {
   auto assign = [name, most, &target](const Values& values) {
-    const std::string& text = values[0];
-    const char* end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, target);
-    if (error != std::errc() || stop != end || target < 1 || target > most) {
-      fail(R"({}: must be a whole number from 1 to {}, got "{}")", name, most, text);
-    }
+    target = parse_number(name, values[0], 1, most);
   };
   return {std::move(name), Takes::one, target > 0 ? fmt::format("N [{}]", target) : "N", std::move(help),
           std::move(assign)};
 }
+
+template <class T>
+Flag range_flag(std::string name, std::optional<T>& target, T least, T most, std::string help) {
+  auto assign = [name, least, most, &target](const Values& values) {
+    target = parse_number(name, values[0], least, most);
+  };
+  return {std::move(name), Takes::one, std::is_integral_v<T> ? "N" : "X", std::move(help), std::move(assign)};
+}
+template Flag range_flag(std::string, std::optional<int>&, int, int, std::string);
+template Flag range_flag(std::string, std::optional<std::uint64_t>&, std::uint64_t, std::uint64_t,
+                         std::string);
+template Flag range_flag(std::string, std::optional<double>&, double, double, std::string);
 
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help) {
   // An empty value is usually a script's unset variable, which must not pass for the default.
@@ -138,9 +162,12 @@ FlagGroup engine_flags(EngineOptions& options) {
                           {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
                           "Of activations; auto is float16 on CUDA, float32 on the CPU"),
               auto_flag("--weights", "Keep the checkpoint's weights unquantised"),
-              auto_flag("--kv-cache", "Keep keys and values in the activations' type"),
+              choice_flag("--kv-cache", options.kv_cache, {KvCache::automatic, KvCache::fp8, KvCache::tq4},
+                          "Of keys and values; auto is the activations' type"),
               count_flag("--max-context", options.max_context,
                          "Tokens to plan memory for [the model's limit, or what fits]"),
+              count_flag("--snapshot-budget-mb", options.snapshot_budget_mb,
+                         "Memory for a hybrid model's saved states, at most"),
               fused_kernels_flag(options.fused_kernels),
               sign_flag("--cuda-graphs", options.cuda_graphs, "Replay passes as CUDA graphs"),
               count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),

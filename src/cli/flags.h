@@ -12,6 +12,8 @@
 // Every flag writes to a target that must outlive the parse. The target's present value is the default.
 namespace ratoon {
 
+constexpr const char* kDefaultModel = "Qwen/Qwen2.5-1.5B-Instruct";
+
 // --name sets the target.
 Flag plain_flag(std::string name, bool& target, std::string help);
 // --name and --no-name.
@@ -19,6 +21,9 @@ Flag sign_flag(std::string name, bool& target, std::string help);
 Flag sign_flag(std::string name, std::optional<bool>& target, std::string help);
 // A positive number. Where the default is 0, `help` says what leaving the flag out means.
 Flag count_flag(std::string name, int& target, std::string help, int most = std::numeric_limits<int>::max());
+// An int, a uint64_t or a double from `least` to `most`. `help` says what leaving the flag out means.
+template <class T>
+Flag range_flag(std::string name, std::optional<T>& target, T least, T most, std::string help);
 // The name of something, which cannot be empty. `kind` is its word in --help, such as FILE.
 // A FILE may be given only once.
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help);

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "decide/field.h"
 #include "ratoon/decide.h"
+#include "text/field.h"
 #include "text/tokenizer.h"
 
 namespace ratoon {

@@ -1,52 +1,25 @@
 #include "decide/decider.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "checkpoint/config.h"
-#include "checkpoint/safetensors.h"
-#include "core/error.h"
 #include "decide/result.h"
 #include "decide/stopwatch.h"
 #include "engine/engine.h"
 #include "models/architecture.h"
 
 namespace ratoon {
-namespace {
-
-// What the engine would refuse is refused first, since the weights may take an hour to fetch.
-std::unique_ptr<Weights> open_weights(const ModelOutline& model, const EngineOptions& engine) {
-  if (const int positions = model.architecture->max_positions(); engine.max_context > positions) {
-    fail("max_context must be at most the model's {} positions, not {}", positions, engine.max_context);
-  }
-  open_device(engine.device, engine.dtype, 1);
-
-  // A branch may have moved since the outline was read, so ask for the same commit.
-  CheckpointOptions options = model.options;
-  if (!model.folder.revision.empty()) options.revision = model.folder.revision;
-  return open_safetensors(find_checkpoint(model.name, options, CheckpointFiles::all).path);
-}
-
-}  // namespace
 
 ModelOutline ModelOutline::read(const std::string& name, const CheckpointOptions& options) {
-  const CheckpointFolder folder = find_checkpoint(name, options, CheckpointFiles::without_weights);
-  std::shared_ptr<const Architecture> architecture =
-      read_architecture(Config::read(folder.path / "config.json"));
-  Tokenizer tokenizer = Tokenizer::load(folder.path / "tokenizer.json");
-  ChatTemplate chat_template = ChatTemplate::load(folder.path, options.chat_template);
-  Prompter prompter(std::move(tokenizer), std::move(chat_template), architecture->vocab_size());
-  return {name, options, folder, std::move(architecture), std::move(prompter)};
-}
-
-int ModelOutline::context_bound(const EngineOptions& engine) const {
-  const int positions = architecture->max_positions();
-  return engine.max_context > 0 ? std::min(engine.max_context, positions) : positions;
+  Pretrained checkpoint = Pretrained::read(name, options);
+  Prompter prompter(checkpoint.tokenizer, ChatTemplate::load(checkpoint.folder.path, options.chat_template),
+                    checkpoint.architecture->vocab_size());
+  return {std::move(checkpoint), std::move(prompter)};
 }
 
 Decider::Decider(ModelOutline model, const EngineOptions& options)
     : model_(std::move(model)),
-      engine_(std::make_unique<Engine>(*model_.architecture, *open_weights(model_, options), options)) {}
+      engine_(std::make_unique<Engine>(*model_.checkpoint.architecture,
+                                       *model_.checkpoint.open_weights(options), options)) {}
 
 Decider::~Decider() = default;
 
@@ -59,7 +32,8 @@ Decision Decider::decide(const PreparedQuery& prepared) {
   std::unique_lock lock(engine_mutex_);
   const Stopwatch watch;
   const Scoring scoring = score_tasks(*engine_, prepared.tasks, prepared.options);
-  const RunRecord run{model_.name, model_.folder.revision, engine_->status(), watch.elapsed_ms()};
+  const RunRecord run{model_.checkpoint.name, model_.checkpoint.folder.revision, engine_->status(),
+                      watch.elapsed_ms()};
   lock.unlock();
   return make_decision(prepared, scoring, run);
 }

@@ -4,27 +4,19 @@
 #include <mutex>
 #include <string>
 
-#include "checkpoint/hub.h"
 #include "decide/prompter.h"
 #include "engine/status.h"
+#include "pretrained/pretrained.h"
 #include "ratoon/decide.h"
 
 namespace ratoon {
 
-class Architecture;
-
-// A checkpoint short of its weights: enough to refuse bad input before gigabytes are fetched or read.
+// All that deciding needs of a checkpoint but its weights.
 struct ModelOutline {
-  std::string name;
-  CheckpointOptions options;
-  CheckpointFolder folder;
-  std::shared_ptr<const Architecture> architecture;
+  Pretrained checkpoint;
   Prompter prompter;
 
   static ModelOutline read(const std::string& name, const CheckpointOptions& options);
-
-  // The longest context that an engine with these options can have. Free memory may allow less.
-  int context_bound(const EngineOptions& engine) const;
 };
 
 // A loaded model that scores prepared queries, one at a time.

@@ -6,6 +6,7 @@
 
 #include "decide/stopwatch.h"
 #include "decide/wording.h"
+#include "pretrained/pretrained.h"
 
 namespace ratoon {
 namespace {
@@ -40,15 +41,9 @@ void check_ranges(const DecideOptions& options) {
   }
 }
 
-// Some checkpoints' tokenizers have a few tokens that the model lacks, which matters only if one is used.
 void check_vocabulary(const ScoringTask& task, int vocab_size) {
-  Token largest = std::ranges::max(task.prompt);
-  for (const std::vector<Token>& tokens : task.candidates)
-    largest = std::max(largest, std::ranges::max(tokens));
-  if (largest >= vocab_size) {
-    fail("tokenizer.json: tokens must be below config.json's vocab_size of {}, but this request needs {}",
-         vocab_size, largest);
-  }
+  ratoon::check_vocabulary(task.prompt, vocab_size);
+  for (const std::vector<Token>& tokens : task.candidates) ratoon::check_vocabulary(tokens, vocab_size);
 }
 
 void check_length(const Query& query, std::size_t index, const ScoringTask& task,

@@ -6,7 +6,7 @@
 #include <array>
 #include <utility>
 
-#include "decide/field.h"
+#include "text/field.h"
 
 namespace ratoon {
 namespace {

@@ -1,6 +1,6 @@
 #include "core/files.h"
-#include "decide/field.h"
 #include "ratoon/workflow.h"
+#include "text/field.h"
 
 namespace ratoon {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/files.h"
-#include "decide/blank.h"
-#include "decide/field.h"
+#include "text/blank.h"
+#include "text/field.h"
 
 namespace ratoon {
 namespace {

@@ -170,6 +170,14 @@ Prompt ChatTemplate::render(const Json& variables) const {
   return jinja::render(program.block, program.file, std::move(scope));
 }
 
+std::string read_eos_token(const fs::path& folder) {
+  std::map<std::string, Value> tokens;
+  for (const char* name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    add_special_tokens(read_settings(folder / name), folder / name, tokens);
+  }
+  return tokens.contains("eos_token") ? tokens.at("eos_token").as_prompt().text : "";
+}
+
 const std::string& ChatTemplate::eos_token() const {
   static const std::string none;
   const auto token = parts_->special_tokens.find("eos_token");

@@ -31,4 +31,7 @@ class ChatTemplate {
   std::shared_ptr<const Parts> parts_;
 };
 
+// What eos_token() would be, for a checkpoint that may have no template.
+std::string read_eos_token(const std::filesystem::path& folder);
+
 }  // namespace ratoon

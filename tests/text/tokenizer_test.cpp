@@ -8,6 +8,7 @@
 
 #include "support/errors.h"
 #include "support/temp_dir.h"
+#include "text/text_stream.h"
 
 namespace ratoon {
 namespace {
@@ -108,6 +109,16 @@ TEST_F(TokenizerTest, RefusesDamagedFiles) {
   EXPECT_THAT([&] { load(kFile.substr(0, 100)); }, throws("damaged.json: ", "line 4"));
   EXPECT_THAT([&] { load("[]"); }, throws("damaged.json: the file must be an object"));
   EXPECT_THAT([&] { Tokenizer::load(folder_.path() / "absent.json"); }, throws("absent.json"));
+}
+
+TEST(TextStream, HoldsBackOnlyAnUnfinishedCharacter) {
+  TextStream stream;
+  EXPECT_EQ(stream.push("a\xF0\x9F"), "a");
+  EXPECT_EQ(stream.push("\xA6"), "");
+  EXPECT_EQ(stream.push("\x8A\xC3"), "🦊");
+  EXPECT_EQ(stream.push("z\x80\xE4\xBD"), "\uFFFDz\uFFFD");
+  EXPECT_EQ(stream.finish(), "\uFFFD");
+  EXPECT_EQ(stream.finish(), "");
 }
 
 }  // namespace

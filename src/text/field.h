@@ -9,7 +9,7 @@
 
 namespace ratoon {
 
-// A place in a workflow or request, such as `refund.json: questions.team.criteria`, and the rules that a
+// A place in a user's JSON, such as `refund.json: questions.team.criteria`, and the rules that a
 // value there can be held to. A broken rule is an InputError that names the place, the rule and the value.
 class Field {
  public:
@@ -18,10 +18,12 @@ class Field {
   Field operator[](std::string_view key) const;
   Field operator[](std::size_t index) const;
 
+  // As a message starts.
+  std::string name() const { return path_.empty() ? source_ : source_ + ": " + path_; }
+
   template <class... Args>
   [[noreturn]] void reject(fmt::format_string<Args...> rule, Args&&... args) const {
-    fail("{}: {}{}{}", source_, path_, path_.empty() ? "" : ": ",
-         fmt::format(rule, std::forward<Args>(args)...));
+    fail("{}: {}", name(), fmt::format(rule, std::forward<Args>(args)...));
   }
 
   void require_object(const Json& value) const;

@@ -1,4 +1,4 @@
-#include "decide/field.h"
+#include "text/field.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cctype>
 
 #include "core/files.h"
-#include "decide/blank.h"
+#include "text/blank.h"
 
 namespace ratoon {
 namespace {
@@ -55,9 +55,7 @@ const std::string& Field::string(const Json& value) const {
   return value.get_ref<const std::string&>();
 }
 
-void Field::require_utf8(std::string_view text) const {
-  ratoon::require_utf8(text, fmt::format("{}: {}", source_, path_));
-}
+void Field::require_utf8(std::string_view text) const { ratoon::require_utf8(text, name()); }
 
 void Field::require_text(std::string_view text) const {
   require_utf8(text);

@@ -1,4 +1,4 @@
-#include "decide/blank.h"
+#include "text/blank.h"
 
 #include <algorithm>
 #include <array>

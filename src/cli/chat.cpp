@@ -1,0 +1,129 @@
+#include "cli/chat.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <iostream>
+#include <memory>
+
+#include "cli/input.h"
+#include "cli/output.h"
+#include "cli/reply.h"
+#include "core/error.h"
+#include "core/files.h"
+#include "decide/stopwatch.h"
+#include "text/blank.h"
+
+namespace ratoon {
+namespace {
+
+constexpr std::string_view kAdvice = "shorten the message, or start again with /clear";
+
+std::atomic<bool> interrupted = false;
+
+// A second Ctrl-C before the first has been heeded ends the program, so that there is always a way out.
+void on_interrupt(int signal) {
+  if (!interrupted.exchange(true)) return;
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+int shared_length(std::span<const Token> a, std::span<const Token> b) {
+  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
+
+// How much of the prompt the next turn's will start with. Templates drop the reasoning of earlier turns,
+// and with it the end of the prompt that opened it. One token less allows for a reply that merges with it.
+int lasting_length(const ChatOutline& outline, const Conversation& conversation,
+                   std::span<const Token> prompt) {
+  const Conversation next = conversation.with_message("assistant", "?").with_message("user", "?");
+  return std::max(shared_length(prompt, outline.encode(next)) - 1, 0);
+}
+
+// Returns the conversation with the reply, or with as much as there was before Ctrl-C.
+Conversation take_turn(const ChatOutline& outline, const Host& host, Session& session,
+                       const Conversation& conversation, const DecodeOptions& options) {
+  const Stopwatch watch;
+  const std::vector<Token> prompt = outline.encode(conversation);
+  check_room(prompt, host.max_context(), kAdvice);
+
+  // A prefill ends with a snapshot, and this one is where the next turn will cut the session back to.
+  const int held = shared_length(prompt, session.tokens());
+  const int lasting = lasting_length(outline, conversation, prompt);
+  if (held < lasting) {
+    const Boundary boundary = session.truncate_or_restore(held);
+    session.prefill_append(std::span(prompt).subspan(held, lasting - held), held, boundary);
+  }
+  const double prefill_ms = watch.elapsed_ms();
+
+  const Reply reply = stream_reply(outline, session, prompt, options, [](std::string_view text) {
+    print(text);
+    return !interrupted.exchange(false);
+  });
+  print("\n");
+  note(fmt::format("[{}; read {} of {} prompt tokens in {:.0f} ms]\n", describe(reply, options),
+                   prompt.size() - held, prompt.size(), prefill_ms + reply.first_token_ms));
+  return conversation.with_message("assistant", reply.text);
+}
+
+// A line, and the next for as long as one ends with a backslash.
+std::optional<std::string> read_message(bool terminal) {
+  if (terminal) note("\n> ");
+  std::optional<std::string> message = read_line(std::cin);
+  while (message && message->ends_with('\\')) {
+    if (terminal) note("  ");
+    const std::optional<std::string> line = read_line(std::cin);
+    if (!line) break;
+    message->back() = '\n';
+    *message += *line;
+  }
+  if (terminal && !message) note("\n");
+  return message;
+}
+
+void chat(const ReplyArguments& arguments) {
+  const Conversation opening = new_conversation(arguments);
+  const ChatOutline outline = read_outline(arguments);
+  // If the shortest conversation is refused, so is every other.
+  check_room(outline.encode(opening.with_message("user", "?")),
+             outline.checkpoint().context_bound(arguments.engine), "input is never cut");
+
+  const Host host = load_host(outline, arguments);
+  Session session = host.new_session();
+  Conversation conversation = opening;
+  std::signal(SIGINT, on_interrupt);
+  const bool terminal = isatty(STDIN_FILENO) != 0;
+  if (terminal) note("Ctrl-C stops a reply, /clear starts again, and /quit or Ctrl-D leaves.\n");
+
+  while (const std::optional<std::string> message = read_message(terminal)) {
+    interrupted = false;
+    if (is_blank(*message)) continue;
+    if (is_command(*message, "/clear")) {
+      conversation = opening;
+      continue;
+    }
+    try {
+      const Conversation asked = conversation.with_message("user", decode_text(*message, "the message"));
+      conversation = take_turn(outline, host, session, asked, arguments.decode);
+    } catch (const InputError& error) {
+      report(error.what());
+    }
+  }
+}
+
+}  // namespace
+
+Command chat_command() {
+  const auto arguments = std::make_shared<ReplyArguments>();
+  return {
+      .name = "chat",
+      .summary = "Talk with a model",
+      .example = R"(ratoon chat --system "Answer briefly.")",
+      .groups = reply_flags({}, *arguments),
+      .run = [arguments] { chat(*arguments); },
+  };
+}
+
+}  // namespace ratoon

@@ -1,0 +1,1 @@
+ratoon_layer(pretrained USES checkpoint text engine)

@@ -1,0 +1,50 @@
+#include "pretrained/pretrained.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "checkpoint/config.h"
+#include "checkpoint/mtp_overlay.h"
+#include "checkpoint/safetensors.h"
+#include "core/error.h"
+#include "device/device.h"
+#include "models/architecture.h"
+
+namespace ratoon {
+
+Pretrained Pretrained::read(const std::string& name, const CheckpointOptions& options) {
+  const CheckpointFolder folder = find_checkpoint(name, options, CheckpointFiles::without_weights);
+  std::shared_ptr<const Architecture> architecture =
+      read_architecture(Config::read(folder.path / "config.json"));
+  return {name, options, folder, std::move(architecture), Tokenizer::load(folder.path / "tokenizer.json")};
+}
+
+int Pretrained::context_bound(const EngineOptions& engine) const {
+  const int positions = architecture->max_positions();
+  return engine.max_context > 0 ? std::min(engine.max_context, positions) : positions;
+}
+
+std::unique_ptr<Weights> Pretrained::open_weights(const EngineOptions& engine) const {
+  if (const int positions = architecture->max_positions(); engine.max_context > positions) {
+    fail("max_context must be at most the model's {} positions, not {}", positions, engine.max_context);
+  }
+  open_device(engine.device, engine.dtype, 1);
+  std::unique_ptr<Weights> head = options.mtp.empty() ? nullptr : open_mtp_head(options.mtp);
+
+  // A branch may have moved since the small files were read, so ask for the same commit.
+  CheckpointOptions pinned = options;
+  if (!folder.revision.empty()) pinned.revision = folder.revision;
+  std::unique_ptr<Weights> weights =
+      open_safetensors(find_checkpoint(name, pinned, CheckpointFiles::all).path);
+  return head ? overlay(std::move(head), std::move(weights)) : std::move(weights);
+}
+
+void check_vocabulary(std::span<const Token> tokens, int vocab_size) {
+  for (const Token token : tokens) {
+    if (token < vocab_size) continue;
+    fail("tokenizer.json: tokens must be below config.json's vocab_size of {}, but this request needs {}",
+         vocab_size, token);
+  }
+}
+
+}  // namespace ratoon
