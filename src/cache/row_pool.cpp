@@ -22,6 +22,7 @@ std::vector<RowRun> RowPool::take(int count) {
 }
 
 void RowPool::give_back(RowRun run) {
+  if (run.count == 0) return;
   available_ += run.count;
   if (const auto after = free_.find(run.first + run.count); after != free_.end()) {
     run.count += after->second;

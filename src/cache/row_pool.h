@@ -7,10 +7,10 @@
 
 namespace ratoon {
 
-// Hands out rows of the KV slots. A row has the same number in every layer.
+// Hands out rows of the KV slots, or recurrent states. A row has the same number in every layer.
 class RowPool {
  public:
-  explicit RowPool(int rows) : free_{{0, rows}}, available_(rows) {}
+  explicit RowPool(int rows, int first = 0) { give_back({first, rows}); }
   RowPool(const RowPool&) = delete;
   RowPool& operator=(const RowPool&) = delete;
 
@@ -22,7 +22,7 @@ class RowPool {
 
  private:
   std::map<int, int> free_;  // first row to count; no two runs touch
-  int available_;
+  int available_ = 0;
 };
 
 }  // namespace ratoon

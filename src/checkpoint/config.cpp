@@ -1,6 +1,8 @@
 #include "checkpoint/config.h"
 
+#include <algorithm>
 #include <cfloat>
+#include <functional>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -61,11 +63,13 @@ std::string Config::text(const std::string& key, std::optional<std::string> fall
   return node_->object[key].get<std::string>();
 }
 
-std::optional<std::string> Config::first_text(const std::string& key) const {
+std::vector<std::string> Config::texts(const std::string& key) const {
   if (!has(key)) return {};
   const Json& list = node_->object[key];
-  if (!list.is_array() || (!list.empty() && !list[0].is_string())) refuse(key, "must be a list of strings");
-  return list.empty() ? std::nullopt : std::optional(list[0].get<std::string>());
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_string))) {
+    refuse(key, "must be a list of strings");
+  }
+  return list.get<std::vector<std::string>>();
 }
 
 Config Config::object(const std::string& key) const {

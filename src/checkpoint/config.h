@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ratoon {
 
@@ -22,9 +23,8 @@ class Config {
   double number(const std::string& key, std::optional<double> fallback = {}) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
-  // The first of a list of strings.
-  std::optional<std::string> first_text(const std::string& key) const;
-  // Empty if absent.
+  // These are empty if absent.
+  std::vector<std::string> texts(const std::string& key) const;
   Config object(const std::string& key) const;
 
   // Throws "FILE: KEY `rule`, not VALUE".

@@ -10,6 +10,14 @@
 namespace ratoon {
 namespace {
 
+float neutral_value(const std::string& vector) {
+  // A slow decay, so that a recurrent state matters for many tokens.
+  if (vector.ends_with("A_log")) return -4;
+  // A hybrid's norms add one to their weights, all but DeltaNet's.
+  const bool hybrid = vector.starts_with("model.language_model.") || vector.starts_with("mtp.");
+  return vector.ends_with("bias") || (hybrid && !vector.ends_with("linear_attn.norm.weight")) ? 0 : 1;
+}
+
 class SeededWeights final : public Weights {
  public:
   SeededWeights(DType type, unsigned seed) : type_(type), seed_(seed), normals_(1 << 18) {
@@ -18,7 +26,9 @@ class SeededWeights final : public Weights {
     std::ranges::generate(normals_, [&] { return normal(random); });
   }
 
-  bool has(const std::string& /*name*/) const override { return false; }
+  bool has(const std::string& name) const override {
+    return name == "mtp.fc.weight" || name == "model.language_model.norm.weight";
+  }
 
   DType check(const std::string& /*name*/, const std::vector<std::int64_t>& /*shape*/) const override {
     return type_;
@@ -31,7 +41,7 @@ class SeededWeights final : public Weights {
     for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= static_cast<int>(shape[axis]);
     const bool is_matrix = shape.size() > 1;
     const float deviation = is_matrix ? 1 / std::sqrt(static_cast<float>(cols)) : 0.1F;
-    const float mean = is_matrix || name.ends_with("bias") ? 0 : 1;
+    const float mean = is_matrix ? 0 : neutral_value(name);
 
     std::vector<float> scaled(normals_.size() + cols);
     for (std::size_t i = 0; i < scaled.size(); ++i)

@@ -1,13 +1,13 @@
-// A request is a tree of tokens: the prefix, a branch for each question, and below a branch the shared
-// beginnings of its longer answers. This walks the tree depth first into passes, running each as it fills.
+// A request is a tree of tokens: the prefix, a branch for each question, and below a branch its longer
+// answers. This walks the tree depth first into passes, running each as it fills.
 #include "decide/scoring.h"
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <map>
 #include <numeric>
 
+#include "core/error.h"
 #include "decide/branch_order.h"
 #include "engine/engine.h"
 
@@ -18,7 +18,6 @@ constexpr int kShortBranch = 16;
 constexpr int kPaddedBatch = 8;
 
 using Tokens = std::span<const Token>;
-using SequencePtr = std::shared_ptr<Sequence>;
 
 // Leaves every prompt a token of its own, whose state gives the answer.
 std::size_t common_prefix(std::span<const ScoringTask> tasks) {
@@ -62,7 +61,7 @@ class Scorer {
     report_.branch_batch_size = 1;
     for (int task = 0; task < std::ssize(tasks_); ++task) {
       expect(static_cast<int>(tasks_[task].prompt.size()));
-      report_.short_branch_batches += add_branch(task, std::make_shared<Sequence>(engine_.pool()), 0) ? 1 : 0;
+      report_.short_branch_batches += add_branch(task, Sequence(engine_.pool()), 0) ? 1 : 0;
       flush();
     }
   }
@@ -83,18 +82,18 @@ class Scorer {
     report_.padded_branch_tokens_before = branches.padded_before;
     report_.padded_branch_tokens_after = branches.padded_after;
 
-    const auto prefix = std::make_shared<Sequence>(engine_.pool());
+    Sequence prefix(engine_.pool());
     const Tokens prefix_tokens = Tokens(tasks_[0].prompt).first(shared);
     if (copy) {
       expect(static_cast<int>(shared));
-      feed(prefix, prefix_tokens, false);
+      feed(prefix, prefix_tokens, {});
       flush();
     }
     for (std::span<const int> rest = branches.order; !rest.empty();) {
       const auto batch = rest.first(std::min<std::size_t>(batch_size, rest.size()));
       rest = rest.subspan(batch.size());
       // Unless it is copied, the prefix is packed with the first batch.
-      const Tokens missing = prefix_tokens.subspan(prefix->length());
+      const Tokens missing = prefix_tokens.subspan(prefix.length());
       int width = 0;
       int rows = 0;
       for (const int task : batch) {
@@ -102,7 +101,7 @@ class Scorer {
         rows += lengths[task];
       }
       expect(static_cast<int>(copy ? width * batch.size() : missing.size() + rows));
-      feed(prefix, missing, false);
+      feed(prefix, missing, {});
       run_batch(batch, prefix, copy ? width : 0);
     }
   }
@@ -114,69 +113,96 @@ class Scorer {
   }
 
   // With a `width`, each branch copies the prefix and is padded to that many tokens.
-  void run_batch(std::span<const int> batch, const SequencePtr& prefix, int width) {
+  void run_batch(std::span<const int> batch, const Sequence& prefix, int width) {
     bool shared = false;
     bool repeated = false;
     bool took_short_tile = false;
     for (const int task : batch) {
-      const int needed = prefix->length() + width + longest_candidate(tasks_[task]);
+      const int needed = prefix.length() + width + longest_candidate(tasks_[task]);
       if (width > 0 && engine_.pool().available() < needed) flush();
       // Where the cache cannot hold even one copy, sharing gives the same answer.
-      const bool copied = width > 0 && (prefix->length() == 0 || engine_.pool().available() >= needed);
+      const bool copied = width > 0 && (prefix.length() == 0 || engine_.pool().available() >= needed);
       (copied ? repeated : shared) = true;
-      took_short_tile |= add_branch(
-          task, copied ? engine_.duplicate(*prefix) : std::make_shared<Sequence>(prefix), copied ? width : 0);
+      took_short_tile |= add_branch(task, copied ? engine_.duplicate(prefix) : prefix, copied ? width : 0);
     }
     flush();
-    report_.shared_branch_batches += static_cast<int>(shared && prefix->length() > 0);
+    report_.shared_branch_batches += static_cast<int>(shared && prefix.length() > 0);
     report_.repeated_branch_batches += static_cast<int>(repeated);
     report_.short_branch_batches += static_cast<int>(took_short_tile);
   }
 
-  // Continues `sequence` with the rest of a task's prompt. Returns whether it took the short tile.
-  bool add_branch(int task, const SequencePtr& sequence, int width) {
-    const Tokens suffix = Tokens(tasks_[task].prompt).subspan(sequence->length());
+  // Continues `start` with the rest of a task's prompt. Returns whether it took the short tile.
+  bool add_branch(int task, Sequence start, int width) {
+    const Tokens suffix = Tokens(tasks_[task].prompt).subspan(start.length());
     const bool short_tile =
         options_.specialize_short && std::max<int>(std::ssize(suffix), width) <= kShortBranch;
     has_branches_ = true;
-    feed(sequence, suffix, true, short_tile);
-    std::vector<int> candidates(tasks_[task].candidates.size());
-    std::iota(candidates.begin(), candidates.end(), 0);
-    add_answers(task, sequence, candidates, 0, options_.label_mass || longest_candidate(tasks_[task]) > 1);
+    Sequence branch = start;
+    add_answers(task, branch, suffix, short_tile);
     if (width > std::ssize(suffix)) {
-      feed(std::make_shared<Sequence>(sequence), std::vector<Token>(width - suffix.size(), suffix.back()),
-           false, short_tile);
+      feed(start, std::vector<Token>(width - suffix.size(), suffix.back()),
+           {.keep_state = false, .short_tile = short_tile});
     }
     return short_tile;
   }
 
-  // `sequence` ends in the pass's last output, with the `depth` tokens that all of `candidates` begin with.
-  void add_answers(int task, const SequencePtr& sequence, const std::vector<int>& candidates,
-                   std::size_t depth, bool normalised) {
-    const auto& tokens = tasks_[task].candidates;
-    std::map<Token, std::vector<int>> by_token;
-    for (const int candidate : candidates) by_token[tokens[candidate][depth]].push_back(candidate);
-    for (const auto& [token, group] : by_token) {
-      const int pick = pass_.pick({pass_.outputs() - 1, token, normalised});
-      for (const int candidate : group) credits_.push_back({pick, &sums_[task][candidate]});
-    }
-    report_.full_vocabulary_positions += static_cast<int>(normalised);
-    for (const auto& [token, group] : by_token) {
-      if (tokens[group[0]].size() == depth + 1) continue;
-      const auto longer = std::make_shared<Sequence>(sequence);
-      feed(longer, {&token, 1}, true, options_.specialize_short);
-      add_answers(task, longer, group, depth + 1, normalised);
+  // In sorted order, each answer adds the outputs that no earlier one has: those after more of its tokens
+  // than it shares with the last.
+  void add_answers(int task, Sequence& branch, Tokens suffix, bool short_tile) {
+    const auto& candidates = tasks_[task].candidates;
+    const bool long_answers = longest_candidate(tasks_[task]) > 1;
+    std::vector<int> order(candidates.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int i) -> const auto& { return candidates[i]; });
+    const auto shared_tokens = [&](int a, int b) {
+      return static_cast<int>(std::ranges::mismatch(candidates[a], candidates[b]).in1 -
+                              candidates[a].begin());
+    };
+    // `output` follows `depth` tokens of the first of `rest`.
+    const auto pick_all = [&](std::span<const int> rest, int depth, int output) {
+      const bool normalised = long_answers || options_.label_mass;
+      for (const int candidate : rest) {
+        if (shared_tokens(rest[0], candidate) < depth) break;
+        credits_.push_back(
+            {pass_.pick({output, candidates[candidate][depth], normalised}), &sums_[task][candidate]});
+      }
+      report_.full_vocabulary_positions += static_cast<int>(normalised);
+    };
+
+    feed(branch, suffix, {1, long_answers, short_tile}, [&](int output) { pick_all(order, 0, output); });
+    Sequence path = branch;
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      const Tokens inputs = Tokens(candidates[order[i]]).first(candidates[order[i]].size() - 1);
+      int depth = i == 0 ? 0 : shared_tokens(order[i - 1], order[i]);
+      const int outputs = static_cast<int>(inputs.size()) - depth;
+      if (outputs == 0) continue;
+      // A recurrent state cannot be cut back, so a hybrid reads the shared tokens again.
+      const int reused = engine_.states() != nullptr ? 0 : depth;
+      path.truncate(branch.length() + reused);
+      path.state = branch.state;
+      feed(path, inputs.subspan(reused),
+           {outputs, false, options_.specialize_short && inputs.size() <= kShortBranch},
+           [&](int output) { pick_all(std::span(order).subspan(i), ++depth, output); });
     }
   }
 
-  void feed(const SequencePtr& sequence, Tokens tokens, bool output, bool short_tile = false) {
+  // Adds a span, in as many passes as it takes. Calls `picker` with each output before its pass runs.
+  void feed(Sequence& sequence, Tokens tokens, const SpanOptions& options,
+            const std::function<void(int)>& picker = {}) {
     while (!tokens.empty()) {
-      const auto room = [&] { return std::min(pass_.room(*sequence), engine_.pool().available()); };
-      if (room() == 0) flush();
-      // With no room even now, the pool says why.
-      const Tokens chunk = tokens.first(std::clamp<std::size_t>(room(), 1, tokens.size()));
+      const auto next_chunk = [&] {
+        const int room = std::min(pass_.room(sequence, options.outputs > 1), engine_.pool().available());
+        return tokens.first(std::min<std::size_t>(room, tokens.size()));
+      };
+      const auto keeps_state = [&] { return options.keep_state || next_chunk().size() < tokens.size(); };
+      if (next_chunk().empty() || (keeps_state() && !pass_.can_keep_state(sequence))) flush();
+      const Tokens chunk = next_chunk();
+      if (chunk.empty()) throw Error("the KV cache is full");
+      const int outputs =
+          std::clamp<int>(options.outputs - (std::ssize(tokens) - std::ssize(chunk)), 0, std::ssize(chunk));
+      pass_.add(sequence, chunk, {outputs, keeps_state(), options.short_tile});
+      for (int output = pass_.outputs() - outputs; output < pass_.outputs(); ++output) picker(output);
       tokens = tokens.subspan(chunk.size());
-      pass_.add(sequence, chunk, output && tokens.empty(), short_tile);
     }
   }
 

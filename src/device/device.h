@@ -12,6 +12,7 @@
 
 #include "core/tensor.h"
 #include "device/recurrence.h"
+#include "device/sampling.h"
 #include "ratoon/attention.h"
 #include "ratoon/error.h"
 
@@ -32,8 +33,11 @@ struct Matrix {
 // Where one layer's rotated queries, rotated keys and values go.
 struct QkvTargets {
   Tensor q, k, v;
+  int head_dim = 0;
   Indices kv_rows;  // the row of k and v for each input row; negative for padding, which is not stored
 };
+
+enum class Gate { sigmoid, silu };
 
 // A kernel was refused before it ran, so the device is still sound and another kernel may take its place.
 class LaunchError : public DeviceError {
@@ -99,6 +103,8 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void add(Tensor x, Tensor y) = 0;
   virtual void multiply(Tensor x, Tensor y) = 0;
   virtual void silu(Tensor x, Tensor out) = 0;
+  // x *= sigmoid(y), or silu(y)
+  virtual void gate(Tensor x, Tensor y, Gate kind) = 0;
   // x *= weight, a float32 row that repeats along each row of x.
   virtual void scale(Tensor x, Tensor weight) = 0;
   // Divides each `group` columns of x by their root mean square; `out` may be an input. Given a `weight`,
@@ -107,8 +113,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // A float32 row for each position: its cosines at the float32 `frequencies`, then its sines.
   virtual void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) = 0;
-  // Rotates element i of each head with element i + head_dim / 2, in place.
-  virtual void rotate(Tensor x, Tensor angles) = 0;
+  // With n frequencies, rotates each of a head's first n elements with the one n further on, in place.
+  virtual void rotate(Tensor x, int head_dim, Tensor angles) = 0;
   // Splits rows of queries, keys and values, rotates the first two, and stores all three.
   virtual void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) = 0;
 
@@ -117,6 +123,11 @@ class Device : public std::enable_shared_from_this<Device> {
   // out[i] = log sum exp(logits[i] / temperature), in float32, less max(logits[i]) / temperature, which
   // is kept apart in peak[i] as max(logits[i]) so that a small temperature loses nothing.
   virtual void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) = 0;
+
+  // On float32 logits. No two penalties, which are in device memory, name the same one.
+  virtual void penalise(Tensor logits, std::span<const Penalty> penalties) = 0;
+  // Row i draws the token at position + i; -1 if its logits hold NaN or have no finite peak.
+  virtual void sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) = 0;
 
   virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
                                                            const CallerSlots& slots = {}) = 0;

@@ -61,7 +61,7 @@ void Ops::swiglu(Tensor x, const Matrix& gate_up, Tensor both, Tensor out) {
 void Ops::rope(Tensor qkv, Tensor angles, const QkvTargets& to) {
   if (fused("rope", [&] { device_.rotate_and_store(qkv, angles, to); })) return;
   const int rotated = to.q.cols + to.k.cols;
-  device_.rotate(qkv.slice_cols(0, rotated), angles);
+  device_.rotate(qkv.slice_cols(0, rotated), to.head_dim, angles);
   device_.copy_rows(qkv.slice_cols(0, to.q.cols), {}, to.q, {});
   device_.copy_rows(qkv.slice_cols(to.q.cols, to.k.cols), {}, to.k, to.kv_rows);
   device_.copy_rows(qkv.slice_cols(rotated, to.v.cols), {}, to.v, to.kv_rows);

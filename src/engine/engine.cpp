@@ -14,7 +14,7 @@ EngineStatus Engine::status() const {
       .hardware = device_->hardware(),
       .dtype = device_->dtype(),
       .attention = own_attention_ ? device_->attention_kernel() : "custom",
-      .max_context = max_context_,
+      .max_context = limits_.context,
       .memory = memory_,
       .fused_kernels = ops_.fused_kernels(),
       .cuda_graphs = graphs_ && graphs_->enabled(),
@@ -23,24 +23,12 @@ EngineStatus Engine::status() const {
   };
 }
 
-Pass Engine::new_pass(int rows_to_come) const {
-  if (rows_to_come <= limits_.rows) return Pass(limits_);
-  return Pass(
-      {device_->padded_rows(ceil_div(rows_to_come, ceil_div(rows_to_come, limits_.rows))), limits_.outputs});
-}
-
-void Engine::check_pass(const Pass& pass) const {
-  const auto check_token = [vocab = model_->head().outputs](Token token) {
-    if (token < 0 || token >= vocab) {
-      fail("token {} is outside the model's vocabulary of {}: the tokenizer may be another model's", token,
-           vocab);
-    }
-  };
-  std::ranges::for_each(pass.tokens_, check_token);
-  std::ranges::for_each(pass.picks_, check_token, &Pick::token);
-  if (const int length = std::ranges::max(pass.positions_) + 1; length > max_context_) {
-    fail("a sequence has {} tokens, over the context of {}", length, max_context_);
+Pass Engine::new_pass(int rows_to_come) {
+  PassLimits limits = limits_;
+  if (rows_to_come > limits.rows) {
+    limits.rows = device_->padded_rows(ceil_div(rows_to_come, ceil_div(rows_to_come, limits.rows)));
   }
+  return {limits, states()};
 }
 
 PassInputs Engine::upload(const Pass& pass, int rows) {
@@ -59,30 +47,76 @@ PassInputs Engine::upload(const Pass& pass, int rows) {
                           .outputs = append(pass.outputs_, device_->padded_rows(pass.outputs()), 0),
                           .output_spans = pass.output_spans_};
   device_->upload(lists.data(), inputs_.data, lists.size() * sizeof(int));
-  model_->plan(*attention_, inputs, device_->stream());
+  Runtime run = runtime();
+  model_->plan(run, inputs);
+  return inputs;
+}
+
+void Engine::launch(int key, const std::function<void()>& launches) {
+  graphs_ ? graphs_->run(key, launches) : launches();
+}
+
+PassInputs Engine::advance(const Pass& pass) {
+  const PassInputs inputs = upload(pass, device_->padded_rows(pass.rows()));
+  if (recurrence_) recurrence_->plan(pass.recurrent_spans_);
+  Runtime run = runtime();
+  launch(inputs.rows(), [&] { model_->advance(run, inputs); });
   return inputs;
 }
 
 std::vector<PickValue> Engine::run(const Pass& pass, double temperature) {
-  check_pass(pass);
-  const int rows = device_->padded_rows(pass.rows());
-  const PassInputs inputs = upload(pass, rows);
-  const auto advance = [&] { model_->advance(ops_, *attention_, inputs); };
-  graphs_ ? graphs_->run(rows, advance) : advance();
-
+  const PassInputs inputs = advance(pass);
   if (pass.picks_.empty()) {
     // Waiting reports a failure with the pass that caused it.
-    int unused = 0;
-    device_->download(inputs_.data, &unused, sizeof unused);
+    fetch(inputs_.slice_cols(0, 1), 0);
     return {};
   }
-  return logits_->read(*device_, model_->read_out(ops_, *attention_, inputs), pass.picks_, temperature);
+  Runtime run = runtime();
+  return logits_->read(model_->read_out(run, inputs), pass.picks_, temperature);
 }
 
-std::shared_ptr<Sequence> Engine::duplicate(const Sequence& source) {
-  auto copy = std::make_shared<Sequence>(*pool_);
+Tensor Engine::step(const Pass& pass, const FinalState& previous) {
+  const PassInputs inputs = advance(pass);
+  Runtime run = runtime();
+  if (DraftHead* head = model_->draft_head()) {
+    device_->upload(previous.data(), head->previous_state().data, previous.size());
+    head->follow(run, inputs);
+  }
+  return model_->read_out(run, inputs).top(pass.outputs());
+}
+
+FinalState Engine::fetch(const Tensor& states, int row) {
+  FinalState state(states.row_bytes());
+  device_->download(states.at(row), state.data(), state.size());
+  return state;
+}
+
+void Engine::accept(Sequence& sequence, Sequence tried, int count) {
+  const int rows = device_->padded_rows(tried.length() - sequence.length());
+  const int length = sequence.length() + count;
+  tried.state = std::move(sequence.state);
+  sequence = std::move(tried);
+  sequence.truncate(length);
+  if (!recurrence_ || count == 0) return;
+  recurrence_->plan({{advance_state(sequence.state, *states_, {0, count})}});
+  Runtime run = runtime();
+  launch(-rows, [&] { model_->replay(run, rows); });
+}
+
+Tensor Engine::draft(Sequence& ahead, Token token, const FinalState* previous) {
+  DraftHead& head = *model_->draft_head();
+  if (previous != nullptr) device_->upload(previous->data(), head.previous_state().data, previous->size());
+  Pass pass = new_pass();
+  pass.add_draft(ahead, token);
+  Runtime run = runtime();
+  return head.draft(run, upload(pass, device_->padded_rows(1))).top(1);
+}
+
+Sequence Engine::duplicate(const Sequence& source) {
+  Sequence copy(*pool_);
+  copy.state = source.state;
   for (RowRun from : source.runs()) {
-    for (const RowRun to : copy->extend(from.count)) {
+    for (const RowRun to : copy.extend(from.count)) {
       for (const std::string& name : attention_->sites()) {
         const SiteSpec& site = attention_->spec().site(name);
         for (int layer = 0; layer < site.num_layers && site.kv_site.empty(); ++layer) {

@@ -1,5 +1,7 @@
 // Planning an engine's memory, loading it and warming it up.
 #include <algorithm>
+#include <climits>
+#include <ranges>
 
 #include "core/error.h"
 #include "device/slots.h"
@@ -14,6 +16,24 @@ constexpr int kLeastContext = 256;
 
 std::size_t graph_budget(const EngineOptions& options) {
   return static_cast<std::size_t>(options.graph_budget_mb) << 20;
+}
+
+// A question with long answers needs four states at once. More than the most would seldom be used.
+constexpr std::size_t kLeastStates = 4;
+constexpr std::size_t kMostStates = 64;
+
+std::string kv_format(KvCache cache) {
+  if (cache == KvCache::automatic) return "";
+  return cache == KvCache::fp8 ? "fp8" : "tq4";
+}
+
+// A format may not serve the model's head size.
+bool fits_in_format(const std::function<bool()>& fits) {
+  try {
+    return fits();
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 std::shared_ptr<Device> open_checked(const EngineOptions& options) {
@@ -32,19 +52,35 @@ void check_options(const EngineOptions& options) {
   if (options.max_graphs < 1) fail("max_graphs must be at least 1, not {}", options.max_graphs);
   if (options.graph_budget_mb < 1)
     fail("graph_budget_mb must be at least 1, not {}", options.graph_budget_mb);
+  if (options.snapshot_budget_mb < 1)
+    fail("snapshot_budget_mb must be at least 1, not {}", options.snapshot_budget_mb);
+  if (options.attention && options.kv_cache != KvCache::automatic) {
+    fail("kv_cache must be automatic with an attention backend of your own, not {}",
+         kv_format(options.kv_cache));
+  }
 }
 
-Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options)
+Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
+               Drafts drafts)
     : device_(open_checked(options)),
       ops_(*device_, options.fused_kernels),
+      drafts_(drafts),
       own_attention_(!options.attention) {
   plan_memory(architecture, weights, options);
   Loader loader(*device_, weights, Loader::Mode::load);
   build(architecture, loader);
 
-  const int kv_rows = max_context_ + limits_.rows;
-  pool_.emplace(kv_rows);
-  const AttentionSpec spec = model_->attention_spec(kv_rows);
+  pool_.emplace(limits_.context + limits_.rows);
+  const AttentionSpec spec = attention_spec(options, limits_.context);
+  limits_.vocab = architecture.vocab_size();
+  limits_.key_runs = INT_MAX;
+  for (const std::string& site : spec.sites())
+    limits_.key_runs = std::min(limits_.key_runs, spec.site(site).max_key_runs());
+  if (std::optional<RecurrenceSpec> recurrence = model_->recurrence_spec()) {
+    recurrence->states = state_count_;
+    recurrence_ = device_->make_recurrence(*recurrence);
+    states_.emplace(state_count_, 1);
+  }
   attention_ = own_attention_ ? device_->make_attention(spec)
                               : options.attention(spec, {device_->name(), device_->dtype(), options.threads});
   if (!attention_) fail("EngineOptions::attention must return a backend, not null");
@@ -57,9 +93,13 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
   if (options.warm_up) warm_up();
 }
 
+AttentionSpec Engine::attention_spec(const EngineOptions& options, int context) const {
+  return model_->attention_spec(context + limits_.rows, kv_format(options.kv_cache));
+}
+
 void Engine::build(const Architecture& architecture, Loader& loader) {
-  model_ = architecture.load(loader, limits_);
-  logits_.emplace(loader, model_->head());
+  model_ = architecture.load(loader, {limits_.rows, limits_.outputs, drafts_ == Drafts::yes});
+  logits_.emplace(*device_, loader, model_->head());
   inputs_ = loader.scratch(1, 3 * limits_.rows + limits_.outputs, DType::float32);
 }
 
@@ -80,42 +120,75 @@ void Engine::plan_memory(const Architecture& architecture, const Weights& weight
     limits_ = {rows, std::min(rows, kMaxOutputs)};
     Loader rehearsal(*device_, weights, Loader::Mode::rehearse);
     build(architecture, rehearsal);
-    const SlotBytes one_row = slot_bytes(model_->attention_spec(1), device_->dtype());
-    const auto plan_for = [&](int context) {
-      return MemoryPlan{rehearsal.weight_bytes(), one_row.kv * (context + rows),
-                        rehearsal.scratch_bytes() + one_row.queries + device_->workspace_bytes() + graphs};
+    RecurrenceBytes recurrent;
+    if (std::optional<RecurrenceSpec> spec = model_->recurrence_spec()) {
+      spec->states = 1;
+      const std::size_t allowed = (static_cast<std::size_t>(options.snapshot_budget_mb) << 20) /
+                                  device_->recurrence_bytes(*spec).per_state;
+      spec->states = state_count_ = static_cast<int>(std::clamp(allowed, kLeastStates, kMostStates));
+      recurrent = device_->recurrence_bytes(*spec);
+    }
+    const auto plan_for = [&](const EngineOptions& chosen, int context) {
+      const SlotBytes slots =
+          slot_bytes(attention_spec(chosen, context), device_->dtype(), device_->has_graphs());
+      return MemoryPlan{rehearsal.weight_bytes(), slots.kv + state_count_ * recurrent.per_state,
+                        rehearsal.scratch_bytes() + slots.queries + recurrent.scratch +
+                            device_->workspace_bytes() + graphs};
     };
-    const std::size_t spare = budget - std::min(budget, plan_for(0).total());
-    max_context_ = static_cast<int>(std::min<std::size_t>(wanted, spare / one_row.kv));
-    memory_ = plan_for(std::max(max_context_, least));
-    if (max_context_ == wanted || (max_context_ >= least && max_context_ >= 4 * rows)) return;
+    const auto longest_context = [&](const EngineOptions& chosen) {
+      const auto contexts = std::views::iota(1, wanted + 1);
+      const auto fits = [&](int context) { return plan_for(chosen, context).total() <= budget; };
+      return static_cast<int>(std::ranges::partition_point(contexts, fits) - contexts.begin());
+    };
+    const int context = limits_.context = longest_context(options);
+    memory_ = plan_for(options, std::max(context, least));
+    if (context == wanted || (context >= least && context >= 4 * rows)) return;
     if (rows > kLeastContext) continue;
-    if (max_context_ >= least) return;
+    if (context >= least) return;
+
+    std::string advice = context > 0 ? fmt::format("; --max-context {} would fit", context) : "";
+    for (EngineOptions smaller = options; const KvCache cache : {KvCache::fp8, KvCache::tq4}) {
+      smaller.kv_cache = cache;
+      if (cache > options.kv_cache && fits_in_format([&] { return longest_context(smaller) >= least; })) {
+        advice += fmt::format("; --kv-cache {} would fit", kv_format(cache));
+      }
+    }
+    if (state_count_ > static_cast<int>(kLeastStates))
+      advice += "; a lower --snapshot-budget-mb would free some";
     fail<DeviceError>(
-        "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {} tokens, scratch {}), and "
-        "{} MiB "
-        "can be used{}",
+        "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {} tokens, scratch {}), "
+        "and {} MiB can be used{}",
         device_->name(), memory_.total() >> 20, memory_.weights >> 20, memory_.cache >> 20, least,
-        memory_.scratch >> 20, budget >> 20,
-        max_context_ > 0 ? fmt::format("; --max-context {} would fit", max_context_) : "");
+        memory_.scratch >> 20, budget >> 20, advice);
   }
 }
 
 void Engine::warm_up() {
   {
     const Token token = 0;
+    Sequence sequence(*pool_);
     Pass pass = new_pass();
-    pass.add(std::make_shared<Sequence>(*pool_), {&token, 1}, true);
-    pass.pick({0, token, device_->has_graphs()});
-    run(pass);
+    pass.add(sequence, {&token, 1}, {.outputs = 1});
+    if (drafts_ == Drafts::yes) {
+      logits_->draw(step(pass, {}), {}, 0, {});
+    } else {
+      pass.pick({0, token, device_->has_graphs()});
+      run(pass);
+    }
+    if (has_draft_head() && limits_.context > 1) draft(sequence, token, nullptr);
   }
   // The CPU has no sizes to prepare.
   if (!device_->has_graphs()) return;
+  Runtime run = runtime();
+  if (recurrence_) recurrence_->plan({});
   bool room = graphs_.has_value();
+  if (const int few = device_->padded_rows(1); room && recurrence_ && drafts_ == Drafts::yes) {
+    room = graphs_->prepare(-few, [&] { model_->replay(run, few); });
+  }
   for (int rows = 0; rows < limits_.rows;) {
     rows = device_->padded_rows(rows + 1);
     const PassInputs padding = upload(new_pass(), rows);
-    const auto advance = [&] { model_->advance(ops_, *attention_, padding); };
+    const auto advance = [&] { model_->advance(run, padding); };
     device_->tune(rows, advance);
     room = room && graphs_->prepare(rows, advance);
   }

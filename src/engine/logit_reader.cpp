@@ -10,6 +10,7 @@ namespace ratoon {
 namespace {
 
 constexpr int kPicksAtOnce = 4096;
+constexpr std::size_t kPenaltiesAtOnce = 16384;
 constexpr int kVocabulariesAtOnce = 32;
 
 Indices upload(Device& device, const std::vector<int>& values, const Tensor& to) {
@@ -19,14 +20,54 @@ Indices upload(Device& device, const std::vector<int>& values, const Tensor& to)
 
 }  // namespace
 
-LogitReader::LogitReader(Loader& loader, const Matrix& head)
-    : head_(head),
-      indices_(loader.scratch(1, 2 * kPicksAtOnce, DType::float32)),
+LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
+    : device_(device),
+      head_(head),
+      lists_(loader.scratch(1, kPenaltiesAtOnce * sizeof(Penalty) / sizeof(float), DType::float32)),
       results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
       states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
       logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
 
-std::vector<float> LogitReader::picked_logits(Device& device, Tensor states, std::span<const Pick> picks) {
+void LogitReader::fail_not_finite() const {
+  fail<DeviceError>("the model's logits are not finite: {}",
+                    device_.dtype() == DType::float16
+                        ? "its activations may exceed the range of float16, so try --dtype bfloat16"
+                        : "its weights may be damaged");
+}
+
+Tensor LogitReader::project(Tensor states) {
+  const int padded = device_.padded_rows(states.rows);
+  device_.linear(states.top(padded), head_, logits_.top(padded));
+  return logits_.top(states.rows);
+}
+
+Tensor LogitReader::restore(std::span<const std::byte> state) {
+  device_.upload(state.data(), states_.data, state.size());
+  return states_.top(1);
+}
+
+std::vector<float> LogitReader::vocabulary(Tensor state) {
+  std::vector<float> logits(head_.outputs);
+  device_.download(project(state).data, logits.data(), logits.size() * sizeof(float));
+  return logits;
+}
+
+std::vector<Token> LogitReader::draw(Tensor states, const SamplingRule& rule, int position,
+                                     std::span<const Penalty> penalties) {
+  const Tensor logits = project(states);
+  while (!penalties.empty()) {
+    const auto some = penalties.first(std::min(kPenaltiesAtOnce, penalties.size()));
+    penalties = penalties.subspan(some.size());
+    device_.upload(some.data(), lists_.data, some.size_bytes());
+    device_.penalise(logits, {static_cast<const Penalty*>(lists_.data), some.size()});
+  }
+  std::vector<Token> tokens(states.rows);
+  device_.sample(logits, rule, position, static_cast<int*>(results_.data));
+  device_.download(results_.data, tokens.data(), tokens.size() * sizeof(Token));
+  return tokens;
+}
+
+std::vector<float> LogitReader::picked_logits(Tensor states, std::span<const Pick> picks) {
   std::vector<float> logits(picks.size());
   for (std::size_t first = 0; first < picks.size(); first += kPicksAtOnce) {
     const std::size_t count = std::min<std::size_t>(kPicksAtOnce, picks.size() - first);
@@ -35,17 +76,16 @@ std::vector<float> LogitReader::picked_logits(Device& device, Tensor states, std
       lists[i] = picks[first + i].output;
       lists[count + i] = picks[first + i].token;
     }
-    const Indices both = upload(device, lists, indices_);
-    device.pick_logits(states, head_, both.first(count), both.last(count),
-                       static_cast<float*>(results_.data));
-    device.download(results_.data, &logits[first], count * sizeof(float));
+    const Indices both = upload(device_, lists, lists_);
+    device_.pick_logits(states, head_, both.first(count), both.last(count),
+                        static_cast<float*>(results_.data));
+    device_.download(results_.data, &logits[first], count * sizeof(float));
   }
   return logits;
 }
 
-std::vector<PickValue> LogitReader::read(Device& device, Tensor states, std::span<const Pick> picks,
-                                         double temperature) {
-  const std::vector<float> logits = picked_logits(device, states, picks);
+std::vector<PickValue> LogitReader::read(Tensor states, std::span<const Pick> picks, double temperature) {
+  const std::vector<float> logits = picked_logits(states, picks);
 
   std::vector<bool> wanted(states.rows);
   for (const Pick& pick : picks) wanted[pick.output] = wanted[pick.output] || pick.normalised;
@@ -59,14 +99,12 @@ std::vector<PickValue> LogitReader::read(Device& device, Tensor states, std::spa
     if (rows.empty()) break;
     const int count = static_cast<int>(rows.size());
     auto* results = static_cast<float*>(results_.data);
-    device.copy_rows(states, upload(device, rows, indices_), states_, {});
-    const int padded = std::min(device.padded_rows(count), kVocabulariesAtOnce);
-    device.linear(states_.top(padded), head_, logits_.top(padded));
-    device.log_sum_exp(logits_.top(count),
-                       static_cast<float>(std::clamp<double>(temperature, FLT_MIN, FLT_MAX)), results,
-                       results + count);
+    device_.copy_rows(states, upload(device_, rows, lists_), states_, {});
+    device_.log_sum_exp(project(states_.top(count)),
+                        static_cast<float>(std::clamp<double>(temperature, FLT_MIN, FLT_MAX)), results,
+                        results + count);
     std::vector<float> both(2 * rows.size());
-    device.download(results, both.data(), both.size() * sizeof(float));
+    device_.download(results, both.data(), both.size() * sizeof(float));
     for (int i = 0; i < count; ++i) {
       peaks[rows[i]] = both[i];
       log_sums[rows[i]] = both[count + i];
@@ -77,10 +115,7 @@ std::vector<PickValue> LogitReader::read(Device& device, Tensor states, std::spa
   for (std::size_t i = 0; i < picks.size(); ++i) {
     const int row = picks[i].output;
     if (!std::isfinite(logits[i]) || !std::isfinite(peaks[row] + log_sums[row])) {
-      fail<DeviceError>("the model's logits are not finite: {}",
-                        device.dtype() == DType::float16
-                            ? "its activations may exceed the range of float16, so try --dtype bfloat16"
-                            : "its weights may be damaged");
+      fail_not_finite();
     }
     // The peak was summed in another order, and a small temperature would magnify the difference.
     values[i] = {logits[i] / temperature,

@@ -1,30 +1,92 @@
 #include "engine/pass.h"
 
-namespace ratoon {
+#include <algorithm>
+#include <utility>
 
-int Pass::room(const Sequence& sequence) const {
-  // Every site takes 8 runs of keys for each query, and any one sequence besides (SiteSpec::max_key_runs).
-  const bool too_scattered = key_runs_ > 0 && key_runs_ + std::ssize(sequence.runs()) > 8 * limits_.outputs;
-  return too_scattered || outputs() == limits_.outputs ? 0 : limits_.rows - rows();
+#include "core/error.h"
+
+namespace ratoon {
+namespace {
+
+int number_of(const State& state) { return state ? state->run.first : 0; }
+
+}  // namespace
+
+void PassLimits::check_tokens(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (token >= 0 && token < vocab) continue;
+    fail("token {} is outside the model's vocabulary of {}: the tokenizer may be another model's", token,
+         vocab);
+  }
 }
 
-void Pass::add(const std::shared_ptr<Sequence>& sequence, std::span<const Token> tokens, bool output,
-               bool short_tile) {
+void PassLimits::check_length(std::size_t length) const {
+  if (std::cmp_greater(length, context)) {
+    fail("a sequence would have {} tokens, over the context of {}", length, context);
+  }
+}
+
+RecurrentSpan advance_state(State& state, RowPool& states, RowRun rows) {
+  const int from = number_of(state);
+  if (state.use_count() != 1) state = std::make_shared<Lease>(states, states.take(1)[0]);
+  return {rows.first, rows.count, from, number_of(state)};
+}
+
+int Pass::room(const Sequence& sequence, bool all_outputs) const {
+  const int free_outputs = limits_.outputs - outputs();
+  // At worst, every new token is a run of its own.
+  const int free_runs = limits_.key_runs - key_runs_ - static_cast<int>(sequence.runs().size());
+  return std::max(0, std::min({limits_.rows - rows(), free_runs,
+                               all_outputs || free_outputs == 0 ? free_outputs : free_runs}));
+}
+
+bool Pass::can_keep_state(const Sequence& sequence) const {
+  return states_ == nullptr || sequence.state.use_count() == 1 || states_->available() > 0;
+}
+
+void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, bool short_tile) {
+  limits_.check_tokens(tokens);
+  limits_.check_length(sequence.length() + tokens.size());
   const RowRun queries{rows(), static_cast<int>(tokens.size())};
-  int position = sequence->length();
-  for (const RowRun run : sequence->extend(queries.count)) {
+  int position = sequence.length();
+  for (const RowRun run : sequence.extend(queries.count)) {
     for (int row = run.first; row < run.first + run.count; ++row) {
       kv_rows_.push_back(row);
       positions_.push_back(position++);
     }
   }
-  sequences_.push_back(sequence);
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  spans_.push_back({queries, sequence->runs(), short_tile});
-  key_runs_ += static_cast<int>(sequence->runs().size());
-  if (!output) return;
-  output_spans_.push_back({{outputs(), 1}, sequence->runs(), true});
-  outputs_.push_back(rows() - 1);
+  spans_.push_back({queries, sequence.runs(first_key), short_tile});
+  key_runs_ += static_cast<int>(spans_.back().keys.size());
+}
+
+void Pass::add(Sequence& sequence, std::span<const Token> tokens, const SpanOptions& options) {
+  if (states_ != nullptr && sequence.length() > 0 && !sequence.state) {
+    throw Error("a sequence whose state was not kept cannot be continued");
+  }
+  if (options.keep_state && !can_keep_state(sequence)) throw Error("every recurrent state is in use");
+  add_rows(sequence, tokens, 0, options.short_tile);
+  const AttentionSpan& span = spans_.back();
+  if (states_ != nullptr) {
+    const bool in_place = options.keep_state && sequence.state.use_count() == 1;
+    if (!in_place) held_states_.push_back(sequence.state);
+    recurrent_spans_.push_back(options.keep_state ? advance_state(sequence.state, *states_, span.queries)
+                                                  : RecurrentSpan{span.queries.first, span.queries.count,
+                                                                  number_of(sequence.state)});
+    if (!options.keep_state) sequence.state.reset();
+  }
+  held_.push_back(sequence);
+  if (options.outputs == 0) return;
+  output_spans_.push_back({{outputs(), options.outputs}, span.keys, true});
+  for (int row = rows() - options.outputs; row < rows(); ++row) outputs_.push_back(row);
+}
+
+void Pass::add_draft(Sequence& sequence, Token token) { add_rows(sequence, {&token, 1}, 1, true); }
+
+int Pass::pick(const Pick& pick) {
+  limits_.check_tokens({&pick.token, 1});
+  picks_.push_back(pick);
+  return static_cast<int>(picks_.size()) - 1;
 }
 
 }  // namespace ratoon

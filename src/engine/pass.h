@@ -1,14 +1,32 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "cache/sequence.h"
-#include "models/model.h"
+#include "device/recurrence.h"
 #include "ratoon/token.h"
 
 namespace ratoon {
+
+// The most that one pass may hold.
+struct PassLimits {
+  int rows = 0;
+  int outputs = 0;
+  int key_runs = 0;
+  int context = 0;
+  int vocab = 0;
+
+  // These throw InputError.
+  void check_tokens(std::span<const Token> tokens) const;
+  void check_length(std::size_t length) const;
+};
+
+struct SpanOptions {
+  int outputs = 0;         // how many of the last tokens' final states become the pass's next outputs
+  bool keep_state = true;  // otherwise a hybrid model cannot continue the sequence
+  bool short_tile = false;
+};
 
 // One entry of the vocabulary at one output.
 struct Pick {
@@ -21,34 +39,45 @@ struct Pick {
 // pass, because each layer stores all new keys and values before it attends.
 class Pass {
  public:
-  explicit Pass(PassLimits limits) : limits_(limits) {}
+  // `states` is null for a model that has none.
+  Pass(PassLimits limits, RowPool* states) : limits_(limits), states_(states) {}
 
   int rows() const { return static_cast<int>(tokens_.size()); }
   int outputs() const { return static_cast<int>(outputs_.size()); }
 
-  // How many tokens a further span on `sequence` may have.
-  int room(const Sequence& sequence) const;
+  // How many tokens a further span on `sequence` may have, even if each is an output.
+  int room(const Sequence& sequence, bool all_outputs = false) const;
+  // Whether such a span can keep its state: in place, or else in a free one.
+  bool can_keep_state(const Sequence& sequence) const;
 
-  // Extends the sequence, and keeps its rows from being reused for as long as the pass lives. With `output`,
-  // the state after the last token becomes the next output.
-  void add(const std::shared_ptr<Sequence>& sequence, std::span<const Token> tokens, bool output,
-           bool short_tile = false);
+  // Extends the sequence, and keeps what it reads from being reused for as long as the pass lives. Bad tokens
+  // and a full context are refused before anything changes.
+  void add(Sequence& sequence, std::span<const Token> tokens, const SpanOptions& options = {});
+
+  // For the draft head, which has no state, and no row for a sequence's first token.
+  void add_draft(Sequence& sequence, Token token);
 
   // Returns its place among the results.
-  int pick(const Pick& pick) {
-    picks_.push_back(pick);
-    return static_cast<int>(picks_.size()) - 1;
-  }
+  int pick(const Pick& pick);
 
  private:
   friend class Engine;
 
+  void add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, bool short_tile);
+
   PassLimits limits_;
-  std::vector<std::shared_ptr<const Sequence>> sequences_;
+  RowPool* states_;
+  std::vector<Sequence> held_;
+  std::vector<State> held_states_;
   std::vector<int> tokens_, positions_, kv_rows_, outputs_;
   std::vector<AttentionSpan> spans_, output_spans_;
+  std::vector<RecurrentSpan> recurrent_spans_;
   std::vector<Pick> picks_;
   int key_runs_ = 0;
 };
+
+// Readies `state` to be advanced, and returns the span that does it. A state that another holds is left
+// alone, and a free one takes its place.
+RecurrentSpan advance_state(State& state, RowPool& states, RowRun rows);
 
 }  // namespace ratoon

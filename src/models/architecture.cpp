@@ -1,23 +1,26 @@
 #include "models/architecture.h"
 
 #include "checkpoint/config.h"
-#include "models/llama.h"
+#include "models/families.h"
 
 namespace ratoon {
 
 std::shared_ptr<const Architecture> read_architecture(const Config& config) {
   const std::string type = config.text("model_type");
-  if (type != "llama" && type != "qwen2" && type != "qwen3") {
-    config.refuse("model_type", "must be a supported architecture: llama, qwen2 or qwen3");
+  const bool hybrid = type == "qwen3_5" || type == "qwen3_5_text";
+  if (type != "llama" && type != "qwen2" && type != "qwen3" && !hybrid) {
+    config.refuse("model_type", "must be a supported architecture: llama, qwen2, qwen3 or qwen3_5");
   }
-  if (const auto name = config.first_text("architectures"); name && !name->ends_with("ForCausalLM")) {
+  if (const auto names = config.texts("architectures"); !names.empty() &&
+                                                        !names[0].ends_with("ForCausalLM") &&
+                                                        !names[0].ends_with("ForConditionalGeneration")) {
     config.refuse("architectures", "must name a language model with its output head (...ForCausalLM)");
   }
   if (config.has("quantization_config")) {
     config.refuse("quantization_config",
                   "must be absent, since weights must be bfloat16, float16 or float32");
   }
-  return std::make_shared<LlamaConfig>(config);
+  return hybrid ? read_qwen3_5(config) : read_llama(config);
 }
 
 }  // namespace ratoon

@@ -7,7 +7,7 @@ namespace ratoon {
 class Config;
 class Loader;
 class Model;
-struct PassLimits;
+struct ModelPlan;
 
 // What a config.json describes: a model without its weights.
 class Architecture {
@@ -16,7 +16,7 @@ class Architecture {
 
   virtual int vocab_size() const = 0;
   virtual int max_positions() const = 0;
-  virtual std::unique_ptr<Model> load(Loader& loader, const PassLimits& limits) const = 0;
+  virtual std::unique_ptr<Model> load(Loader& loader, const ModelPlan& plan) const = 0;
 };
 
 // Throws InputError for an architecture or a setting that Ratoon does not compute.

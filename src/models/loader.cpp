@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/convert.h"
+#include "core/error.h"
 
 namespace ratoon {
 
@@ -12,20 +13,30 @@ OwnedTensor Loader::allocate(DType type, int rows, int cols, std::size_t& total)
   return mode_ == Mode::load ? device_.allocate_tensor(type, rows, cols) : OwnedTensor{shape, {}};
 }
 
-void Loader::fill(const std::string& name, const Tensor& row) {
-  const OwnedTensor stored = weights_.read(name, {row.cols});
+void Loader::fill(const OwnedTensor& stored, float offset, const Tensor& row) {
+  std::vector<float> values(row.cols);
+  convert(stored.data, stored.type, values.data(), DType::float32, row.cols);
+  for (float& value : values) value += offset;
   std::vector<std::byte> converted(row.bytes());
-  convert(stored.data, stored.type, converted.data(), row.type, row.cols);
+  convert(values.data(), DType::float32, converted.data(), row.type, row.cols);
   device_.upload(converted.data(), row.data, row.bytes());
 }
 
+void Loader::require_absent(const std::string& name) const {
+  if (has(name)) fail("config.json: describes a model without tensor \"{}\", which the weights have", name);
+}
+
 Matrix Loader::matrix(const std::vector<Part>& parts, int inputs, bool bias) {
+  const auto shape_of = [&](const Part& part) {
+    return std::vector<std::int64_t>{part.block > 0 ? 2 * part.outputs : part.outputs, inputs};
+  };
   std::optional<DType> stored;
   int outputs = 0;
   for (const Part& part : parts) {
-    const DType type = weights_.check(part.name + ".weight", {part.outputs, inputs});
+    const DType type = weights_.check(part.name + ".weight", shape_of(part));
     stored = stored.value_or(type) == type ? type : DType::float32;
     if (bias) weights_.check(part.name + ".bias", {part.outputs});
+    if (!bias) require_absent(part.name + ".bias");
     outputs += part.outputs;
   }
   weight_bytes_ += device_.matrix_bytes(outputs, inputs, *stored);
@@ -36,17 +47,25 @@ Matrix Loader::matrix(const std::vector<Part>& parts, int inputs, bool bias) {
 
   int first = 0;
   for (const Part& part : parts) {
-    device_.fill_matrix(weights_.read(part.name + ".weight", {part.outputs, inputs}), first, matrix);
-    if (bias) fill(part.name + ".bias", matrix.bias.slice_cols(first, part.outputs));
+    const OwnedTensor host = weights_.read(part.name + ".weight", shape_of(part));
+    const int block = part.block > 0 ? part.block : part.outputs;
+    for (int row = 0; row < part.outputs; row += block) {
+      device_.fill_matrix(host.slice_rows(2 * row + part.first_block * block, block), first + row, matrix);
+    }
+    if (bias)
+      fill(weights_.read(part.name + ".bias", {part.outputs}), 0,
+           matrix.bias.slice_cols(first, part.outputs));
     first += part.outputs;
   }
   return matrix;
 }
 
-OwnedTensor Loader::vector(const std::string& module, int size) {
-  weights_.check(module + ".weight", {size});
+OwnedTensor Loader::flattened(const std::string& name, const std::vector<std::int64_t>& shape, float offset) {
+  weights_.check(name, shape);
+  int size = 1;
+  for (const std::int64_t axis : shape) size *= static_cast<int>(axis);
   OwnedTensor row = allocate(DType::float32, 1, size, weight_bytes_);
-  if (mode_ == Mode::load) fill(module + ".weight", row);
+  if (mode_ == Mode::load) fill(weights_.read(name, shape), offset, row);
   return row;
 }
 

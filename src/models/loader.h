@@ -19,6 +19,9 @@ class Loader {
   struct Part {
     std::string name;
     int outputs = 0;
+    // If positive, the module has twice the outputs, in blocks of this many, and every other one is taken.
+    int block = 0;
+    int first_block = 0;
   };
 
   Loader(Device& device, const Weights& weights, Mode mode)
@@ -26,12 +29,18 @@ class Loader {
 
   // Modules that read the same input, stacked so that one product serves them all.
   Matrix matrix(const std::vector<Part>& parts, int inputs, bool bias = false);
-  // A module's weight, as a float32 row.
-  OwnedTensor vector(const std::string& module, int size);
+  // A tensor plus `offset`, as a float32 row.
+  OwnedTensor vector(const std::string& name, int size, float offset = 0) {
+    return flattened(name, {size}, offset);
+  }
+  OwnedTensor flattened(const std::string& name, const std::vector<std::int64_t>& shape, float offset = 0);
   OwnedTensor constant(std::span<const float> values);
   // Of the activation type, unless another is given.
   OwnedTensor scratch(int rows, int cols, std::optional<DType> type = {});
 
+  bool has(const std::string& name) const { return weights_.has(name); }
+  // For a tensor that would change the answers, were the config to mention it.
+  void require_absent(const std::string& name) const;
   // Whether the checkpoint has a matrix `module` that is no copy of `original`.
   bool differs(const Part& module, const Part& original, int inputs) const;
 
@@ -40,7 +49,7 @@ class Loader {
 
  private:
   OwnedTensor allocate(DType type, int rows, int cols, std::size_t& total);
-  void fill(const std::string& name, const Tensor& row);
+  void fill(const OwnedTensor& stored, float offset, const Tensor& row);
 
   Device& device_;
   const Weights& weights_;

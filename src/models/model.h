@@ -1,15 +1,17 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "device/ops.h"
 
 namespace ratoon {
 
-// The most that one pass may hold.
-struct PassLimits {
-  int rows = 0;
+// What a model is built for.
+struct ModelPlan {
+  int rows = 0;  // the most in one pass
   int outputs = 0;
+  bool drafts = false;  // load the MTP head, if there is one
 };
 
 // A pass as a model sees it: spans packed end to end, then padding.
@@ -21,27 +23,55 @@ struct PassInputs {
 
   Indices outputs;                              // the rows whose final state is wanted
   std::span<const AttentionSpan> output_spans;  // the same, as queries packed end to end
+
+  int rows() const { return static_cast<int>(tokens.size()); }
 };
 
-// A language model on a device. It holds the weights and a pass's activations; its keys and values are in
-// the slots of the backend that it is handed, which was made for its attention_spec.
+// What a model computes with. Its keys, values and recurrent states are in these.
+struct Runtime {
+  Device& device;
+  Ops& ops;
+  AttentionBackend& attention;  // made for the model's attention_spec
+  Recurrence* recurrence;       // made for its recurrence_spec, if it has one
+};
+
+// Guesses the token after the next, from the next token and the model's state before it.
+class DraftHead {
+ public:
+  virtual ~DraftHead() = default;
+
+  // The row that holds the state before a pass's first token. The caller fills it.
+  virtual Tensor previous_state() const = 0;
+  // Stores the head's keys and values for a pass of one span that the model has just advanced over.
+  virtual void follow(Runtime& run, const PassInputs& pass) = 0;
+  // Runs the head alone on a planned pass of one token. Its result is also the next previous_state.
+  virtual Tensor draft(Runtime& run, const PassInputs& pass) = 0;
+};
+
+// A language model on a device: the weights, and a pass's activations.
 class Model {
  public:
   virtual ~Model() = default;
 
-  virtual AttentionSpec attention_spec(int kv_rows) const = 0;
+  virtual AttentionSpec attention_spec(int kv_rows, const std::string& kv_format) const = 0;
+  virtual std::optional<RecurrenceSpec> recurrence_spec() const { return {}; }
 
-  // Tells the backend about a pass, before `advance` and `read_out`.
-  virtual void plan(AttentionBackend& attention, const PassInputs& pass, Stream stream) const = 0;
+  // Tells the attention backend about a pass, before the calls below.
+  virtual void plan(Runtime& run, const PassInputs& pass) const = 0;
 
   // Stores every row's keys and values. What it launches depends on the number of rows alone, so one graph
   // serves all passes of a size.
-  virtual void advance(Ops& ops, AttentionBackend& attention, const PassInputs& pass) = 0;
+  virtual void advance(Runtime& run, const PassInputs& pass) = 0;
 
   // Finishes the rows that are outputs, and returns their final states, which `head` turns into logits.
-  virtual Tensor read_out(Ops& ops, AttentionBackend& attention, const PassInputs& pass) = 0;
+  virtual Tensor read_out(Runtime& run, const PassInputs& pass) = 0;
+
+  // Runs the recurrence alone, as now planned, on the inputs that it had in the last pass. That pass had
+  // `rows` rows, at most Recurrence::kFewRows.
+  virtual void replay(Runtime& /*run*/, int /*rows*/) {}
 
   virtual const Matrix& head() const = 0;
+  virtual DraftHead* draft_head() { return nullptr; }
 };
 
 }  // namespace ratoon

@@ -25,16 +25,19 @@ void stretch_like_llama3(const Config& rope, std::vector<float>& frequencies) {
 
 }  // namespace
 
-std::vector<float> rotary_frequencies(const Config& config, int head_dim) {
+std::vector<float> rotary_frequencies(const Config& config, int head_dim, double share) {
   const Config rope = config.object(config.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  for (const Config& place : {config, rope}) {
-    if (place.number("partial_rotary_factor", 1) != 1) place.refuse("partial_rotary_factor", "must be 1");
-  }
+  const std::string share_key = "partial_rotary_factor";
+  const Config& place = rope.has(share_key) ? rope : config;
+  const double turned = head_dim * place.number(share_key, share);
+  if (share == 1 && turned != head_dim) place.refuse(share_key, "must be 1");
+  const int size = static_cast<int>(std::min<double>(turned, head_dim));
+  if (size == 0 || size % 8 != 0) place.refuse(share_key, "must turn a multiple of 8 elements of each head");
   const double base = rope.number("rope_theta", config.number("rope_theta", 10000));
-  std::vector<float> frequencies(head_dim / 2);
-  for (int i = 0; i < head_dim / 2; ++i) {
+  std::vector<float> frequencies(size / 2);
+  for (int i = 0; i < size / 2; ++i) {
     // Rounded to float at each step, as they were in training.
-    frequencies[i] = 1 / static_cast<float>(std::pow(base, static_cast<float>(2 * i) / head_dim));
+    frequencies[i] = 1 / static_cast<float>(std::pow(base, static_cast<float>(2 * i) / size));
   }
 
   const std::string type_key = rope.has("rope_type") ? "rope_type" : "type";

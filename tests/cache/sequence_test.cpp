@@ -1,5 +1,7 @@
 #include "cache/sequence.h"
 
+#include <optional>
+
 #include "support/errors.h"
 
 namespace ratoon {
@@ -9,14 +11,15 @@ using Runs = std::vector<RowRun>;
 
 TEST(Sequence, AForkReadsItsParentsRowsAndKeepsThemTaken) {
   RowPool pool(20);
-  auto parent = std::make_shared<Sequence>(pool);
+  std::optional<Sequence> parent(pool);
   parent->extend(5);
-  auto first = std::make_shared<Sequence>(parent);
-  auto second = std::make_shared<Sequence>(parent);
+  std::optional<Sequence> first = parent;
+  std::optional<Sequence> second = parent;
   first->extend(2);
   second->extend(3);
   EXPECT_EQ(first->runs(), (Runs{{0, 7}}));
   EXPECT_EQ(second->runs(), (Runs{{0, 5}, {7, 3}}));
+  EXPECT_EQ(second->runs(6), (Runs{{8, 2}}));
   EXPECT_EQ(second->length(), 8);
   parent.reset();
   first.reset();
@@ -24,6 +27,22 @@ TEST(Sequence, AForkReadsItsParentsRowsAndKeepsThemTaken) {
   EXPECT_EQ(second->extend(3), (Runs{{5, 2}, {10, 1}}));
   second.reset();
   EXPECT_EQ(pool.take(20), (Runs{{0, 20}}));
+}
+
+TEST(Sequence, TruncatingNeverFreesWhatAForkReads) {
+  RowPool pool(20);
+  Sequence parent(pool);
+  parent.extend(10);
+  std::optional<Sequence> fork = parent;
+  parent.extend(2);
+  EXPECT_EQ(parent.freed_by_truncating(4), 2);
+  parent.truncate(4);
+  EXPECT_EQ(parent.extend(1), (Runs{{10, 1}}));
+  EXPECT_EQ(fork->runs(), (Runs{{0, 10}}));
+  fork.reset();
+  EXPECT_EQ(parent.freed_by_truncating(5), 6);
+  EXPECT_EQ(parent.extend(1), (Runs{{4, 1}}));
+  EXPECT_EQ(pool.available(), 14);
 }
 
 TEST(Sequence, AFullPoolChangesNothing) {

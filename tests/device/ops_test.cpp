@@ -89,6 +89,20 @@ TEST_P(Operations, Swiglu) {
   }
 }
 
+TEST_P(Operations, Gates) {
+  const Values x = random(3 * 40);
+  const Values y = random(3 * 40, 4);
+  for (const Gate kind : {Gate::sigmoid, Gate::silu}) {
+    Wanted wanted(x.size());
+    std::ranges::transform(x, y, wanted.begin(), [&](double value, double gate) {
+      return value * (kind == Gate::silu ? gate : 1) / (1 + std::exp(-gate));
+    });
+    const OwnedTensor gated = tensor(x, 40);
+    device_->gate(gated, tensor(y, 40), kind);
+    expect_close(read(gated), wanted, 1.1);
+  }
+}
+
 TEST_P(Operations, RmsNormOverRowsAndHeads) {
   for (const auto& [cols, group] : {std::pair{8, 8}, {120, 40}, {1536, 1536}, {5128, 5128}}) {
     const Values x = random(3 * cols, 3);
@@ -126,29 +140,31 @@ TEST_P(Operations, ResidualNormRoundsAsTheUnfusedPairDoes) {
   }
 }
 
-TEST_P(Operations, RopeStoresRowsAndSkipsPadding) {
-  constexpr int kHead = 24, kQ = 3 * kHead, kCols = kQ + 2 * kHead;
+TEST_P(Operations, RopeTurnsPartOfEachHeadAndSkipsPadding) {
+  constexpr int kTurned = 16, kHead = 40, kQ = 3 * kHead, kCols = kQ + 2 * kHead;
   const std::vector<int> positions = {0, 30001, 0, 7};
   const std::vector<int> kv_rows = {4, 0, -1, 2};
   const Values qkv = random(4 * kCols);
-  const Values frequencies = random(kHead / 2);
+  const Values frequencies = random(kTurned / 2);
   Wanted q(4 * kQ), k(5 * kHead, NAN), v(5 * kHead, NAN);
   for (int i = 0; i < 4 * kCols; ++i) {
     const int row = i / kCols, col = i % kCols;
-    const double angle = static_cast<float>(positions[row]) * frequencies[col % (kHead / 2)];
-    const double partner = col % kHead < kHead / 2 ? -qkv[i + kHead / 2] : qkv[i - kHead / 2];
+    const int within = col % kHead;
+    const double angle =
+        within < kTurned ? static_cast<float>(positions[row]) * frequencies[within % (kTurned / 2)] : 0;
+    const double partner = within < kTurned / 2 ? -qkv[i + kTurned / 2] : qkv[i - kTurned / 2];
     const double rotated = qkv[i] * std::cos(angle) + partner * std::sin(angle);
     if (col < kQ) q[row * kQ + col] = rotated;
     if (col < kQ || kv_rows[row] < 0) continue;
     (col < kQ + kHead ? k : v)[kv_rows[row] * kHead + col % kHead] = col < kQ + kHead ? rotated : qkv[i];
   }
-  const OwnedTensor angles = device_->allocate_tensor(DType::float32, 4, kHead);
-  device_->rotary_angles(indices(positions), tensor(frequencies, kHead / 2, DType::float32), angles);
+  const OwnedTensor angles = device_->allocate_tensor(DType::float32, 4, kTurned);
+  device_->rotary_angles(indices(positions), tensor(frequencies, kTurned / 2, DType::float32), angles);
   for (const auto& fused : fused_and_plain()) {
     const OwnedTensor to_q = device_->allocate_tensor(dtype(), 4, kQ);
     const OwnedTensor to_k = tensor(Values(5 * kHead, NAN), kHead);
     const OwnedTensor to_v = tensor(Values(5 * kHead, NAN), kHead);
-    Ops(*device_, fused).rope(tensor(qkv, kCols), angles, {to_q, to_k, to_v, indices(kv_rows)});
+    Ops(*device_, fused).rope(tensor(qkv, kCols), angles, {to_q, to_k, to_v, kHead, indices(kv_rows)});
     expect_close(read(to_q), q, 1.1);
     expect_close(read(to_k), k, 1.1);
     expect_close(read(to_v), v, 0);
@@ -185,6 +201,53 @@ TEST_P(Operations, LogSumExp) {
   auto* results = static_cast<float*>(out.data);
   device_->log_sum_exp(tensor(logits, 3001, DType::float32), 8, results, results + 1);
   EXPECT_THAT(read(out), testing::Pointwise(testing::FloatNear(1e-5), Wanted{peak, std::log(sum)}));
+}
+
+TEST_P(Operations, DrawsFollowTheFilteredDistribution) {
+  if (dtype() != DType::float32) GTEST_SKIP() << "logits are always float32";
+  constexpr int kDraws = 400, kVocab = 1100;
+  const std::vector<std::pair<int, double>> likely = {{1099, 0.4}, {3, 0.3}, {700, 0.2}, {0, 0.1}};
+  Values row(kVocab, -50);
+  for (const auto& [token, probability] : likely)
+    row[token] = static_cast<float>(2 + std::log(probability) / 2);
+  OwnedTensor logits = tensor(row, kVocab, DType::float32);
+  logits.stride = 0;
+  const Buffer tokens = device_->allocate(kDraws * sizeof(int));
+  const auto draw = [&](const SamplingRule& rule, int position, int count) {
+    logits.rows = count;
+    device_->sample(logits, rule, position, static_cast<int*>(tokens.get()));
+    std::vector<int> drawn(count);
+    device_->download(tokens.get(), drawn.data(), count * sizeof(int));
+    return drawn;
+  };
+  for (const auto& [rule, kept] : std::vector<std::pair<SamplingRule, int>>{{{}, 1},
+                                                                            {{0.5F}, 4},
+                                                                            {{0.5F, 3}, 3},
+                                                                            {{0.5F, 5000, 0.75F}, 3},
+                                                                            {{0.5F, 3, 0.75F}, 2},
+                                                                            {{0.5F, 0, 1, 0.6F}, 2}}) {
+    const std::vector<int> drawn = draw(rule, 0, kDraws);
+    double total = 0;
+    for (int i = 0; i < kept; ++i) total += likely[i].second;
+    for (int i = 0; i < 4; ++i) {
+      const double p = i < kept ? likely[i].second / total : 0;
+      EXPECT_NEAR(std::ranges::count(drawn, likely[i].first), kDraws * p,
+                  4 * std::sqrt(kDraws * p * (1 - p)));
+    }
+  }
+  const std::vector<int> seeded = draw({.temperature = 0.5F, .seed = 7}, 0, 40);
+  EXPECT_EQ(draw({.temperature = 0.5F, .seed = 7}, 20, 20), std::vector(seeded.begin() + 20, seeded.end()));
+  EXPECT_NE(draw({.temperature = 0.5F, .seed = 8}, 0, 40), seeded);
+
+  const std::vector<Penalty> penalties = {{0, 1099, 2, 0.25F}, {0, 5, 2}};
+  const Buffer on_device = device_->allocate(2 * sizeof(Penalty));
+  device_->upload(penalties.data(), on_device.get(), 2 * sizeof(Penalty));
+  device_->penalise(logits, {static_cast<const Penalty*>(on_device.get()), 2});
+  row[1099] = row[1099] / 2 - 0.25F;
+  row[5] *= 2;
+  EXPECT_EQ(read(logits.top(1)), row);
+  write({NAN}, logits.at(0, 9), DType::float32);
+  EXPECT_EQ(draw({}, 0, 1)[0], -1);
 }
 
 TEST_P(Operations, ADeviceErrorIsNoReasonToFallBack) {

@@ -14,11 +14,11 @@ using testing::HasSubstr;
 // Log-probabilities after `count` tokens, computed `chunk` at a time.
 std::vector<double> predict(Engine& engine, int count, int chunk = 1000) {
   const std::vector<Token> tokens = some_tokens(count);
-  const auto sequence = std::make_shared<Sequence>(engine.pool());
+  Sequence sequence(engine.pool());
   for (std::span<const Token> rest = tokens;; rest = rest.subspan(chunk)) {
     const bool last = std::ssize(rest) <= chunk;
     Pass pass = engine.new_pass();
-    pass.add(sequence, last ? rest : rest.first(chunk), last);
+    pass.add(sequence, last ? rest : rest.first(chunk), {.outputs = last ? 1 : 0});
     for (Token token = 0; last && token < test::kTinyVocab; ++token) pass.pick({0, token, true});
     std::vector<double> values;
     for (const PickValue& value : engine.run(pass)) values.push_back(value.log_probability);
@@ -189,11 +189,8 @@ TEST_P(Engines, ABadPassLeavesTheEngineUsable) {
   const std::vector<double> before = predict(*engine, 5);
   const int rows = engine->pool().available();
   EXPECT_THAT([&] { predict(*engine, 301); }, test::throws("301 tokens", "context of 300"));
-  const auto unknown_token = [&] {
-    Pass pass = engine->new_pass();
-    pass.add(std::make_shared<Sequence>(engine->pool()), {{test::kTinyVocab}}, false);
-    engine->run(pass);
-  };
+  Sequence sequence(engine->pool());
+  const auto unknown_token = [&] { engine->new_pass().add(sequence, {{1, test::kTinyVocab}}); };
   EXPECT_THAT(unknown_token, test::throws("token 101", "vocabulary of 101"));
   EXPECT_EQ(engine->pool().available(), rows);
   EXPECT_EQ(predict(*engine, 5), before);

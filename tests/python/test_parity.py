@@ -113,7 +113,7 @@ def test_a_stored_head_wins_over_a_config_that_ties_it(ratoon, models, tmp_path)
     [
         (
             {"model_type": "mamba"},
-            'model_type must be a supported architecture: llama, qwen2 or qwen3, not "mamba"',
+            'model_type must be a supported architecture: llama, qwen2, qwen3 or qwen3_5, not "mamba"',
         ),
         ({"architectures": ["Qwen2ForSequenceClassification"]}, "architectures must name a language model"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config must be absent"),

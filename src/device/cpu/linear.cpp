@@ -116,17 +116,21 @@ void product(const Tensor& x, const Matrix& w, int first, int count, Workspace& 
   }
 }
 
-HWY_INLINE Vector silu_of(Vector x) {
-  const Vector small = exp_of_negative(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, small), x), hn::Add(splat(1), small));
-}
-
-void silu_row(const float* x, int count, float* out) {
+// out = sigmoid(x), or silu(x)
+void activate_row(const float* x, int count, Gate kind, float* out) {
+  const auto activate = [kind](const float* from, float* to) HWY_ATTR {
+    const Vector value = load(from);
+    const Vector small = exp_of_negative(hn::Neg(hn::Abs(value)));
+    const Vector top = kind == Gate::silu ? value : splat(1);
+    store(
+        hn::Div(hn::IfThenElse(hn::Lt(value, splat(0)), hn::Mul(top, small), top), hn::Add(splat(1), small)),
+        to);
+  };
   int i = 0;
-  for (; i + kLanes <= count; i += kLanes) store(silu_of(load(x + i)), out + i);
+  for (; i + kLanes <= count; i += kLanes) activate(x + i, out + i);
   float rest[kLanes] = {};
   std::copy(x + i, x + count, rest);
-  store(silu_of(load(rest)), rest);
+  activate(rest, rest);
   std::copy_n(rest, count - i, out + i);
 }
 
@@ -138,7 +142,7 @@ void linear_tile(const Tensor& x, const Matrix& w, int first, int up, const Tens
   for (int row = 0; row < x.rows; ++row) {
     float* values = work.sums[0][row];
     if (up > 0) {
-      silu_row(values, out.cols, values);
+      activate_row(values, out.cols, Gate::silu, values);
       const float* ups = &work.sums[1][row][up % kPanel];
 #pragma omp simd
       for (int i = 0; i < out.cols; ++i) values[i] *= ups[i];
@@ -155,7 +159,7 @@ namespace ratoon::cpu {
 namespace {
 
 HWY_EXPORT(linear_tile);
-HWY_EXPORT(silu_row);
+HWY_EXPORT(activate_row);
 
 void tiled_product(CpuDevice& device, int threads, const Tensor& x, const Matrix& w, int up,
                    const Tensor& out) {
@@ -192,8 +196,18 @@ void CpuDevice::linear_swiglu(Tensor x, const Matrix& w, Tensor /*both*/, Tensor
 void CpuDevice::silu(Tensor x, Tensor out) {
   for_rows(x.rows, x.cols, [&](int row) {
     FloatRow result(out, row);
-    HWY_DYNAMIC_DISPATCH(silu_row)(FloatRow(x, row).data(), x.cols, result.data());
+    HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(x, row).data(), x.cols, Gate::silu, result.data());
     result.store();
+  });
+}
+
+void CpuDevice::gate(Tensor x, Tensor y, Gate kind) {
+  for_rows(x.rows, x.cols, [&](int row) {
+    std::vector<float> factors(x.cols);
+    HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(y, row).data(), x.cols, kind, factors.data());
+    FloatRow gated(x, row);
+    std::ranges::transform(factors, std::span(gated.data(), x.cols), gated.data(), std::multiplies());
+    gated.store();
   });
 }
 

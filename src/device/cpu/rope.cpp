@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -8,11 +9,11 @@ namespace ratoon::cpu {
 namespace {
 
 // `to` may be `from`.
-void rotate_row(FloatRow from, int cols, const Tensor& angles, int row, FloatRow to) {
+void rotate_row(FloatRow from, int cols, int head_dim, const Tensor& angles, int row, FloatRow to) {
   const int half = angles.cols / 2;
   const auto* cosines = static_cast<const float*>(angles.at(row));
   const float* sines = cosines + half;
-  for (int head = 0; head < cols; head += angles.cols) {
+  for (int head = 0; head < cols; head += head_dim) {
     const float* x = from.data() + head;
     float* y = to.data() + head;
 #pragma omp simd
@@ -22,6 +23,7 @@ void rotate_row(FloatRow from, int cols, const Tensor& angles, int row, FloatRow
       y[i] = low * cosines[i] - high * sines[i];
       y[i + half] = high * cosines[i] + low * sines[i];
     }
+    if (x != y) std::copy(x + angles.cols, x + head_dim, y + angles.cols);
   }
   to.store();
 }
@@ -40,8 +42,8 @@ void CpuDevice::rotary_angles(Indices positions, Tensor frequencies, Tensor angl
   });
 }
 
-void CpuDevice::rotate(Tensor x, Tensor angles) {
-  for_rows(x.rows, x.cols, [&](int row) { rotate_row({x, row}, x.cols, angles, row, {x, row}); });
+void CpuDevice::rotate(Tensor x, int head_dim, Tensor angles) {
+  for_rows(x.rows, x.cols, [&](int row) { rotate_row({x, row}, x.cols, head_dim, angles, row, {x, row}); });
 }
 
 void CpuDevice::rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) {
@@ -49,10 +51,10 @@ void CpuDevice::rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to
   const Tensor k = qkv.slice_cols(q.cols, to.k.cols);
   const Tensor v = qkv.slice_cols(q.cols + k.cols, to.v.cols);
   for_rows(qkv.rows, qkv.cols, [&](int row) {
-    rotate_row({q, row}, q.cols, angles, row, {to.q, row});
+    rotate_row({q, row}, q.cols, to.head_dim, angles, row, {to.q, row});
     const int target = to.kv_rows[row];
     if (target < 0) return;
-    rotate_row({k, row}, k.cols, angles, row, {to.k, target});
+    rotate_row({k, row}, k.cols, to.head_dim, angles, row, {to.k, target});
     std::memcpy(to.v.at(target), v.at(row), v.row_bytes());
   });
 }

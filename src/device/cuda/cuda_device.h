@@ -38,13 +38,16 @@ class CudaDevice final : public Device {
   void add(Tensor x, Tensor y) override;
   void multiply(Tensor x, Tensor y) override;
   void silu(Tensor x, Tensor out) override;
+  void gate(Tensor x, Tensor y, Gate kind) override;
   void scale(Tensor x, Tensor weight) override;
   void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) override;
   void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
-  void rotate(Tensor x, Tensor angles) override;
+  void rotate(Tensor x, int head_dim, Tensor angles) override;
   void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;
   void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
+  void penalise(Tensor logits, std::span<const Penalty> penalties) override;
+  void sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) override;
 
   RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const override;
   std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) override;

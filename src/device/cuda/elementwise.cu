@@ -10,6 +10,9 @@ struct Product {
 struct Silu {
   __device__ float operator()(float x, float /*unused*/ = 0) const { return __fdividef(x, 1 + __expf(-x)); }
 };
+struct SigmoidGate {
+  __device__ float operator()(float gate, float x) const { return __fdividef(x, 1 + __expf(-gate)); }
+};
 struct Swiglu {
   __device__ float operator()(float gate, float up) const { return Silu()(gate) * up; }
 };
@@ -43,6 +46,11 @@ void CudaDevice::add(Tensor x, Tensor y) { combine<Sum>(queue(), "add", x, y, x)
 void CudaDevice::multiply(Tensor x, Tensor y) { combine<Product>(queue(), "multiply", x, y, x); }
 
 void CudaDevice::silu(Tensor x, Tensor out) { combine<Silu>(queue(), "silu", x, x, out); }
+
+void CudaDevice::gate(Tensor x, Tensor y, Gate kind) {
+  if (kind == Gate::sigmoid) return combine<SigmoidGate>(queue(), "gate", y, x, x);
+  combine<Swiglu>(queue(), "gate", y, x, x);
+}
 
 void CudaDevice::scale(Tensor x, Tensor weight) {
   weight.stride = 0;

@@ -19,15 +19,19 @@ struct Targets {
   int q_cols, kv_cols;
 };
 
-// A thread's share of a row: 4 elements from each half of a head.
+// A thread's share of a row: 4 elements from each half of a head's rotated part, or of the rest of it.
 struct Pairs {
   int row, col, within, half;
+  bool turns;
   Floats<4> low, high;
 
-  __device__ Pairs(unsigned row_threads, unsigned half) : row(thread_item() / row_threads), half(half) {
+  __device__ Pairs(unsigned row_threads, unsigned head_dim, int frequencies)
+      : row(thread_item() / row_threads) {
     const unsigned pair = thread_item() % row_threads * 4;
-    within = pair % half;
-    col = 2 * (pair - within) + within;
+    within = pair % (head_dim / 2);
+    turns = within < frequencies;
+    col = 2 * (pair - within) + within + (turns ? 0 : frequencies);
+    half = turns ? frequencies : head_dim / 2 - frequencies;
   }
 
   template <class T>
@@ -37,6 +41,7 @@ struct Pairs {
   }
 
   __device__ void rotate(Rows<float> angles) {
+    if (!turns) return;
     const Floats<4> cosines = angles.load<4>(row, within);
     const Floats<4> sines = angles.load<4>(row, within + half);
 #pragma unroll
@@ -56,8 +61,9 @@ struct Pairs {
 };
 
 template <class T>
-__global__ void rotate_kernel(Rows<T> x, Rows<float> angles, int rows, unsigned row_threads, unsigned half) {
-  Pairs pairs(row_threads, half);
+__global__ void rotate_kernel(Rows<T> x, Rows<float> angles, int rows, unsigned row_threads, int head_dim,
+                              int frequencies) {
+  Pairs pairs(row_threads, head_dim, frequencies);
   wait_for_inputs();
   if (pairs.row >= rows) return;
   pairs.load(x);
@@ -66,8 +72,9 @@ __global__ void rotate_kernel(Rows<T> x, Rows<float> angles, int rows, unsigned 
 }
 
 template <class T>
-__global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int rows, unsigned half) {
-  Pairs pairs((to.q_cols + 2 * to.kv_cols) / 8, half);
+__global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int rows, int head_dim,
+                            int frequencies) {
+  Pairs pairs((to.q_cols + 2 * to.kv_cols) / 8, head_dim, frequencies);
   wait_for_inputs();
   if (pairs.row >= rows) return;
   pairs.load(qkv);
@@ -87,17 +94,18 @@ void CudaDevice::rotary_angles(Indices positions, Tensor frequencies, Tensor ang
          frequencies.cols);
 }
 
-void CudaDevice::rotate(Tensor x, Tensor angles) {
+void CudaDevice::rotate(Tensor x, int head_dim, Tensor angles) {
   with_type(x.type, [&]<class T>(T) {
     launch(queue(), "rotate", rotate_kernel<T>, threads_for(std::int64_t{x.rows} * (x.cols / 8)), x, angles,
-           x.rows, x.cols / 8, angles.cols / 2);
+           x.rows, x.cols / 8, head_dim, angles.cols / 2);
   });
 }
 
 void CudaDevice::rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) {
   with_type(qkv.type, [&]<class T>(T) {
     launch(queue(), "rope", rope_kernel<T>, threads_for(std::int64_t{qkv.rows} * (qkv.cols / 8)), qkv, angles,
-           {to.q, to.k, to.v, to.kv_rows.data(), to.q.cols, to.k.cols}, qkv.rows, angles.cols / 2);
+           {to.q, to.k, to.v, to.kv_rows.data(), to.q.cols, to.k.cols}, qkv.rows, to.head_dim,
+           angles.cols / 2);
   });
 }
 

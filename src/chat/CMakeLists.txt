@@ -1,0 +1,1 @@
+ratoon_layer(chat USES checkpoint text engine)

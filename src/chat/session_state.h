@@ -1,0 +1,65 @@
+// What Host and Session hide.
+#pragma once
+
+#include <mutex>
+
+#include "chat/drafter.h"
+#include "chat/host.h"
+#include "chat/snapshots.h"
+#include "engine/engine.h"
+
+namespace ratoon {
+
+struct Host::Shared {
+  Shared(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
+         DecodeDefaults defaults)
+      : engine(architecture, weights, options, Engine::Drafts::yes), defaults(std::move(defaults)) {}
+
+  Engine engine;
+  DecodeDefaults defaults;
+  // Recursive, so that a callback that uses a session gets an error and not a deadlock.
+  std::recursive_mutex mutex;
+  bool busy = false;
+  std::vector<Session::Impl*> sessions;
+};
+
+// The engine, for one operation of one session.
+class Turn {
+ public:
+  explicit Turn(Host::Shared& host);
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { host_.busy = false; }
+
+ private:
+  Host::Shared& host_;
+  std::lock_guard<std::recursive_mutex> lock_;
+};
+
+// All of it stands at the end of `tokens`. The next token is not part of it: that depends on how it is drawn,
+// and comes from `final_state` when a reply begins. Call the methods during a Turn.
+struct Session::Impl {
+  explicit Impl(std::shared_ptr<Host::Shared> shared);
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl();
+
+  int length() const { return static_cast<int>(tokens.size()); }
+
+  // Makes the tokens the first `keep` of the present ones, then `suffix`.
+  void rewrite(int keep, std::span<const Token> suffix);
+  void take_snapshot();
+  // Gives up snapshots until the recurrent state can be advanced.
+  void make_room_for_state();
+
+  std::shared_ptr<Host::Shared> host;
+  std::uint64_t id = 0;
+  std::uint64_t changes = 0;
+  std::vector<Token> tokens;
+  Sequence sequence;  // keys and values, the draft head's among them, and the recurrent state
+  FinalState final_state;
+  Snapshots snapshots;
+  DraftPolicy draft_policy;
+};
+
+}  // namespace ratoon

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <cmath>
+
+#include "device/cpu/cpu_device.h"
+
+namespace ratoon::cpu {
+namespace {
+
+// The lowest logit that the filters keep.
+float lowest_kept(std::span<const float> logits, float peak, const SamplingRule& rule) {
+  // Below this no noise can lift a token to the top.
+  float lowest = peak - 30 * rule.temperature;
+  if (rule.top_k > 0 || rule.top_p < 1) {
+    std::vector<float> kept;
+    std::ranges::copy_if(logits, std::back_inserter(kept), [&](float logit) { return logit >= lowest; });
+    if (rule.top_k > 0 && rule.top_k < std::ssize(kept)) {
+      std::ranges::nth_element(kept, kept.begin() + rule.top_k - 1, std::greater());
+      lowest = kept[rule.top_k - 1];
+      std::erase_if(kept, [&](float logit) { return logit < lowest; });
+    }
+    if (rule.top_p < 1) {
+      std::ranges::sort(kept, std::greater());
+      std::vector<double> sums;
+      double sum = 0;
+      for (const float logit : kept) sums.push_back(sum += std::exp((logit - peak) / rule.temperature));
+      lowest = kept[std::ranges::lower_bound(sums, rule.top_p * sum) - sums.begin()];
+    }
+  }
+  return rule.min_p > 0 ? std::max(lowest, peak + rule.temperature * std::log(rule.min_p)) : lowest;
+}
+
+int draw(std::span<const float> logits, const SamplingRule& rule, int position) {
+  const auto top = std::ranges::max_element(logits);
+  if (!std::isfinite(*top) || std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); }))
+    return -1;
+  int best = static_cast<int>(top - logits.begin());
+  if (rule.temperature == 0) return best;
+  const float lowest = lowest_kept(logits, *top, rule);
+  float best_score = -INFINITY;
+  for (int token = 0; token < std::ssize(logits); ++token) {
+    if (logits[token] < lowest) continue;
+    const float score =
+        (logits[token] - *top) / rule.temperature - std::log(-std::log1p(-rule.uniform(position, token)));
+    if (score <= best_score) continue;
+    best_score = score;
+    best = token;
+  }
+  return best;
+}
+
+}  // namespace
+
+void CpuDevice::penalise(Tensor logits, std::span<const Penalty> penalties) {
+  for (const Penalty& penalty : penalties) {
+    auto* logit = static_cast<float*>(logits.at(penalty.row, penalty.token));
+    *logit = penalty.applied_to(*logit);
+  }
+}
+
+void CpuDevice::sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) {
+  for_rows(logits.rows, logits.cols, [&](int row) {
+    tokens[row] =
+        draw(std::span(static_cast<const float*>(logits.at(row)), logits.cols), rule, position + row);
+  });
+}
+
+}  // namespace ratoon::cpu

@@ -1,0 +1,93 @@
+#include "models/blocks.h"
+
+#include "device/kv_format.h"
+
+namespace ratoon {
+namespace {
+
+// Up to here a pass has too few queries to fill a GPU.
+constexpr int kFewRows = 128;
+
+}  // namespace
+
+MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias)
+    : norm(load.vector(layer + ".post_attention_layernorm.weight", c.width, c.norm_offset)),
+      gate_up(load.matrix({{layer + ".mlp.gate_proj", c.mlp_width}, {layer + ".mlp.up_proj", c.mlp_width}},
+                          c.width, bias)),
+      down(load.matrix({{layer + ".mlp.down_proj", c.width}}, c.mlp_width, bias)) {}
+
+Vocabulary::Vocabulary(Loader& load, const DecoderConfig& c, const std::string& embedding_module) {
+  const Loader::Part input{embedding_module, c.vocab};
+  const Loader::Part output{"lm_head", c.vocab};
+  const bool tied = c.tied_head && !load.differs(output, input, c.width);
+  embedding = load.matrix({input}, c.width);
+  head = tied ? embedding : load.matrix({output}, c.width);
+}
+
+Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest)
+    : c_(config),
+      max_rows_(plan.rows),
+      frequencies_(load.constant(c_.frequencies)),
+      angles_(load.scratch(plan.rows, 2 * frequencies_.cols, DType::float32)),
+      residual_(load.scratch(plan.rows, c_.width)),
+      hidden_(load.scratch(plan.rows, c_.width)),
+      projected_(load.scratch(plan.rows, round_up(widest, 8))),
+      gate_up_(load.scratch(plan.rows, 2 * c_.mlp_width)),
+      gated_(load.scratch(plan.rows, c_.mlp_width)) {}
+
+AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string& kv_format) const {
+  SiteSpec site{layers, c_.heads, c_.kv_heads, c_.head_dim, max_rows_, kv_rows};
+  site.causal = site.share_q = true;
+  if (!kv_format.empty()) site.extra["kv_format"] = kv_format;
+  AttentionSpec spec;
+  spec.add_site("self", site);
+  site.max_q_seq = kFewRows;
+  site.kv_site = "self";
+  site.extra["split_keys"] = "true";
+  return spec.add_site("few", site);
+}
+
+const char* Blocks::site_for(const PassInputs& pass) { return pass.rows() <= kFewRows ? "few" : "self"; }
+
+Tensor Blocks::projected(int rows, const Matrix& matrix) const {
+  return {projected_.data, projected_.type, rows, matrix.outputs, round_up(matrix.outputs, 8)};
+}
+
+void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass) {
+  run.device.rotary_angles(pass.positions, frequencies_, angles_.top(pass.rows()));
+  run.device.embed(embedding, pass.tokens, residual(pass.rows()));
+}
+
+Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) {
+  const Tensor all = projected(pass.rows(), weights.qkv);
+  run.device.linear(hidden(all.rows), weights.qkv, all);
+  const Tensor q = all.slice_cols(0, c_.q_width());
+  const Tensor k = all.slice_cols(q.cols, c_.kv_width());
+  if (weights.q_norm) {
+    run.ops.rms_norm(q, weights.q_norm, c_.epsilon, q);
+    run.ops.rms_norm(k, weights.k_norm, c_.epsilon, k);
+  }
+  const SiteSpec& site = run.attention.spec().site(site_for(pass));
+  const SlotTensors slots = slot_tensors(site, run.attention.get_slot_ptrs(site_for(pass), layer), all.type);
+  if (is_quantised(site)) {
+    run.device.rotate(all.slice_cols(0, q.cols + k.cols), c_.head_dim, angles_);
+    run.device.copy_rows(q, {}, slots.q, {});
+    store_kv(run.device, site, k, all.slice_cols(q.cols + k.cols, k.cols), slots, pass.kv_rows);
+  } else {
+    run.ops.rope(all.slice_cols(0, q.cols + 2 * k.cols), angles_,
+                 {slots.q.top(all.rows), slots.k, slots.v, c_.head_dim, pass.kv_rows});
+  }
+  return all;
+}
+
+void Blocks::finish(Runtime& run, Tensor mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
+                    Tensor next_norm, Tensor out) {
+  const Tensor h = hidden(x.rows);
+  run.device.linear(mixed, output, h);
+  run.ops.residual_norm(x, h, mlp.norm, c_.epsilon, h);
+  run.ops.swiglu(h, mlp.gate_up, gate_up_.top(x.rows), gated_.top(x.rows));
+  run.device.linear(gated_.top(x.rows), mlp.down, h);
+  run.ops.residual_norm(x, h, next_norm, c_.epsilon, out);
+}
+
+}  // namespace ratoon

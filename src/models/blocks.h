@@ -1,0 +1,61 @@
+// The parts that decoders share.
+#pragma once
+
+#include "models/decoder_config.h"
+#include "models/loader.h"
+#include "models/model.h"
+
+namespace ratoon {
+
+struct AttentionWeights {
+  Matrix qkv;  // a model may stack more after the values
+  Matrix output;
+  OwnedTensor q_norm, k_norm;  // none, or both
+};
+
+struct MlpWeights {
+  MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias = false);
+
+  OwnedTensor norm;
+  Matrix gate_up, down;
+};
+
+struct Vocabulary {
+  Vocabulary(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
+
+  Matrix embedding, head;
+};
+
+// A pass's activations, and the steps of a layer on them.
+class Blocks {
+ public:
+  // `widest` is the most outputs of a product that reads the hidden state, the MLP's aside.
+  Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest);
+
+  // Self-attention has two sites over the same keys and values. That for few rows splits long sequences.
+  AttentionSpec attention_spec(int layers, int kv_rows, const std::string& kv_format) const;
+  static const char* site_for(const PassInputs& pass);
+
+  Tensor residual(int rows) const { return residual_.top(rows); }
+  // The normalised state that a block reads, and then the block's output.
+  Tensor hidden(int rows) const { return hidden_.top(rows); }
+  // Room for the product of `hidden` with a matrix.
+  Tensor projected(int rows, const Matrix& matrix) const;
+  Tensor queries(void* slot, int rows) const { return {slot, hidden_.type, rows, c_.q_width()}; }
+
+  // Fills `residual`, and works out the pass's rotations.
+  void embed(Runtime& run, const Matrix& embedding, const PassInputs& pass);
+  // From `hidden` to a layer's slots. Returns the whole product.
+  Tensor store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass);
+  // The rest of a layer, from its mixer's result: adds its projection and the MLP to `x`, and leaves the
+  // next normalised state in `out`.
+  void finish(Runtime& run, Tensor mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
+              Tensor next_norm, Tensor out);
+
+ private:
+  DecoderConfig c_;
+  int max_rows_;
+  OwnedTensor frequencies_, angles_, residual_, hidden_, projected_, gate_up_, gated_;
+};
+
+}  // namespace ratoon

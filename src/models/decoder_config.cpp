@@ -1,0 +1,31 @@
+#include "models/decoder_config.h"
+
+#include "models/rotary.h"
+
+namespace ratoon {
+
+DecoderConfig::DecoderConfig(const Config& config, const Defaults& defaults)
+    : vocab(config.size("vocab_size")),
+      positions(config.size("max_position_embeddings", defaults.positions)),
+      layers(config.size("num_hidden_layers", {}, 1 << 12)),
+      width(config.size("hidden_size")),
+      mlp_width(config.size("intermediate_size")),
+      heads(config.size("num_attention_heads", {}, 1 << 10)),
+      kv_heads(config.size("num_key_value_heads", heads)),
+      head_dim(config.size("head_dim", defaults.head_dim > 0 ? defaults.head_dim : width / heads)),
+      epsilon(static_cast<float>(config.number("rms_norm_eps", 1e-6))),
+      tied_head(config.flag("tie_word_embeddings", false)) {
+  if (heads % kv_heads != 0) config.refuse("num_key_value_heads", "must divide num_attention_heads");
+  if (head_dim < 8 || head_dim > 256 || head_dim % 8 != 0) {
+    config.refuse(config.has("head_dim") ? "head_dim" : "hidden_size",
+                  "must give each head a multiple of 8 elements, from 8 to 256");
+  }
+  if (const std::string activation = config.text("hidden_act", "silu");
+      activation != "silu" && activation != "swish") {
+    config.refuse("hidden_act", "must be silu");
+  }
+  if (config.flag("use_sliding_window", false)) config.refuse("use_sliding_window", "must be false");
+  frequencies = rotary_frequencies(config, head_dim, defaults.rotary_share);
+}
+
+}  // namespace ratoon
