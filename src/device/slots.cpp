@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/error.h"
+#include "device/kv_split.h"
 
 namespace ratoon {
 namespace {
@@ -45,12 +46,13 @@ SlotTensors slot_tensors(const SiteSpec& site, const SlotPtrs& slots, DType dtyp
   return {queries(slots.q), keys(slots.k), keys(slots.v), queries(slots.o)};
 }
 
-SlotBytes slot_bytes(const AttentionSpec& spec, DType dtype) {
+SlotBytes slot_bytes(const AttentionSpec& spec, DType dtype, bool gpu) {
   SlotBytes bytes;
   for (const std::string& name : spec.sites()) {
     const SiteSpec& site = spec.site(name);
     const SlotTensors shapes = slot_tensors(site, {}, dtype);
     bytes.queries += 2 * shapes.q.bytes() * (site.share_q ? 1 : site.num_layers);
+    if (gpu) bytes.queries += partial_bytes(site, dtype);
     if (site.kv_site.empty()) bytes.kv += 2 * shapes.k.bytes() * site.num_layers;
   }
   return bytes;

@@ -7,9 +7,9 @@ namespace ratoon {
 // What a backend allocates when it owns every slot.
 struct SlotBytes {
   std::size_t kv = 0;
-  std::size_t queries = 0;  // and outputs
+  std::size_t queries = 0;  // and outputs, and a GPU's scratch for split keys
 };
-SlotBytes slot_bytes(const AttentionSpec& spec, DType dtype);
+SlotBytes slot_bytes(const AttentionSpec& spec, DType dtype, bool gpu = true);
 
 // The slots of every site and layer: the caller's where given, the rest allocated on a device.
 class Slots {

@@ -1,4 +1,4 @@
-// How a block finds its work. Both attention kernels share it.
+// How a block finds its work. The attention kernels share it.
 #pragma once
 
 #include "device/cuda/attention_work.h"
@@ -22,12 +22,19 @@ struct AttentionItem {
   Mask mask;
   KeyCursor keys;
   int first_row, kv_head, first, count, height;
+  Piece piece;
 
   // Elements from the start of Q or the output to the tile's query i.
   __device__ std::int64_t query_offset(const AttentionCall& call, int i) const {
     const unsigned query = first + i;
     return (first_row + query / call.group) * call.slots.q.stride +
            (kv_head * call.group + query % call.group) * call.head_dim;
+  }
+  // Where that query's result on this piece goes.
+  __device__ std::int64_t partial_index(const AttentionCall& call, int i) const {
+    const unsigned query = first + i;
+    return (std::int64_t{piece.partial + token(call, i)} * call.kv_heads + kv_head) * call.group +
+           query % call.group;
   }
   // Which of the span's tokens that is. Rows past the end stand for the last.
   __device__ int token(const AttentionCall& call, int i) const {
@@ -36,7 +43,7 @@ struct AttentionItem {
 };
 
 __device__ inline int tiles_per_entry(const AttentionCall& call) {
-  return ceil_div(call.mask.queries * call.group, tile_height(call.head_dim, false));
+  return ceil_div(call.mask.queries * call.group, call.height);
 }
 
 __device__ inline AttentionItem attention_item(const AttentionCall& call, int index) {
@@ -44,11 +51,11 @@ __device__ inline AttentionItem attention_item(const AttentionCall& call, int in
   item.kv_head = index % call.kv_heads;
   index /= call.kv_heads;
   if (call.work) {
-    const QueryTile tile = reinterpret_cast<const QueryTile*>(call.work + 1)[index];
-    const KeyRun* runs = reinterpret_cast<const KeyRun*>(call.work) + tile.first_run;
+    const QueryTile tile = call.work->tile_list()[index];
     item.mask.queries = tile.tokens;
     item.mask.keys = tile.keys;
-    item.keys = {runs[0], runs + 1};
+    item.keys = {tile.run, call.work->run_list() + tile.next_run};
+    item.piece = tile.piece;
     item.first_row = tile.first_row;
     item.first = tile.first;
     item.height = tile.height;
@@ -56,7 +63,8 @@ __device__ inline AttentionItem attention_item(const AttentionCall& call, int in
     const int entry = index % call.batch;
     item.keys = {{call.mask.keys, entry * (call.slots.k.rows / call.batch)}, nullptr};
     item.first_row = entry * (call.slots.q.rows / call.batch);
-    item.height = tile_height(call.head_dim, false);
+    item.piece = {0, call.mask.keys, -1};
+    item.height = call.height;
     item.first = (tiles_per_entry(call) - 1 - index / call.batch) * item.height;
   }
   item.count = min(item.height, item.mask.queries * call.group - item.first);
@@ -64,11 +72,12 @@ __device__ inline AttentionItem attention_item(const AttentionCall& call, int in
 }
 
 // Items are dealt to the multiprocessors back and forth, so those that got the longest then get the shortest.
+// Pieces wait on memory and hardly slow each other, so they are dealt to the blocks instead.
 // The host wrote the work list before any kernel of the pass began, so reading it needs no wait.
 template <class F>
 __device__ __forceinline__ void for_each_item(const AttentionCall& call, F f) {
   const int items = (call.work ? call.work->tiles : call.batch * tiles_per_entry(call)) * call.kv_heads;
-  const int hand = call.multiprocessors;
+  const int hand = call.partial_sums ? gridDim.x : call.multiprocessors;
   for (int turn = blockIdx.x; turn < round_up(items, hand); turn += gridDim.x) {
     const int index = turn / hand % 2 == 0 ? turn : turn + hand - 1 - 2 * (turn % hand);
     if (index < items) f(attention_item(call, index));

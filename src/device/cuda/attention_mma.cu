@@ -13,8 +13,8 @@ constexpr int kThreads = 128;
 // `Head` is the head size, padded with zeros.
 template <int Head>
 struct Layout {
-  static constexpr int kQueries = tile_height(Head, false);
-  static constexpr int kKeys = Head > 128 ? 32 : 64;
+  static constexpr int kQueries = tallest_tile(Head);
+  static constexpr int kKeys = Head > 128 ? kKeyBlock / 2 : kKeyBlock;
   static constexpr int kBytes = (kQueries + 4 * kKeys) * SharedTile<Head>::kRowBytes;
 
   SharedTile<Head> queries;
@@ -168,6 +168,25 @@ struct WarpState {
       }
     }
   }
+
+  // Leaves the sums as they are, for the merge.
+  __device__ __forceinline__ void store_partial(const AttentionCall& call, const AttentionItem& item,
+                                                int first) {
+#pragma unroll
+    for (int r = 0; r < 2 * Blocks; ++r) {
+      const float sum = warp_reduce<4>(total[r / 2][r % 2], Sum());
+      const int query = first + 8 * r + lane / 4;
+      if (query >= item.count) continue;
+      const std::int64_t at = item.partial_index(call, query);
+      if (lane % 4 == 0) call.partial_weights[at] = {peak[r / 2][r % 2], sum};
+      float* to = call.partial_sums + at * call.head_dim + lane % 4 * 2;
+#pragma unroll
+      for (int chunk = 0; chunk < Head / 8; ++chunk) {
+        const float* pair = &output[r / 2][chunk][r % 2 * 2];
+        if (chunk * 8 < call.head_dim) *reinterpret_cast<float2*>(to + chunk * 8) = {pair[0], pair[1]};
+      }
+    }
+  }
 };
 
 template <class T, int Head, int Blocks>
@@ -185,49 +204,63 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
       f(queries.at(row, chunk), valid ? item.query_offset(call, first + row) + chunk * 8 : 0, valid);
     }
   };
-  const int begin = item.mask.begin(item.token(call, 0)) / kKeys * kKeys;
-  const int end = item.mask.end(item.token(call, item.count - 1));
+  int begin = item.mask.begin(item.token(call, 0)) / kKeys * kKeys;
+  int end = item.mask.end(item.token(call, item.count - 1));
+  if constexpr (Blocks == 1) {
+    begin = max(begin, item.piece.begin);
+    end = min(end, item.piece.end);
+  }
+  const bool has_queries = first < item.count;
   // Every query of this warp sees the keys between these.
   const int common_begin = item.mask.begin(item.token(call, first + kRows - 1));
   const int common_end = item.mask.end(item.token(call, first));
 
   wait_for_inputs();
-  load_keys<T>(call, item, begin, shared, 0);
-  for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
-    copy_async(address, static_cast<const T*>(call.slots.q.data) + offset, valid);
-  });
+  if (Blocks > 1 || begin < end) {
+    load_keys<T>(call, item, begin, shared, 0);
+    if (has_queries) {
+      for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
+        copy_async(address, static_cast<const T*>(call.slots.q.data) + offset, valid);
+      });
+    }
+  }
 
   WarpState<T, Head, Blocks> state;
   for (int position = begin, stage = 0; position < end; position += kKeys, stage ^= 1) {
     wait_for_copies();
     __syncthreads();
     if (position + kKeys < end) load_keys<T>(call, item, position + kKeys, shared, stage ^ 1);
-    if (first >= item.count) continue;
+    if (!has_queries) continue;
     state.score(queries, shared.keys(stage));
     if (position < common_begin || position + kKeys > common_end) state.hide(call, item, first, position);
     state.weigh(call.scale * 1.44269504F);
     state.mix(shared.values(stage));
   }
 
-  // Through the queries' place, so that global writes are whole chunks.
-  __syncwarp();
-  state.store(queries);
-  __syncwarp();
-  for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
-    if (!valid) return;
-    *reinterpret_cast<uint4*>(static_cast<T*>(call.slots.o.data) + offset) =
-        *static_cast<const uint4*>(__cvta_shared_to_generic(address));
-  });
+  if (Blocks == 1 && item.piece.partial >= 0) {
+    state.store_partial(call, item, first);
+  } else if (has_queries) {
+    // Through the queries' place, so that global writes are whole chunks.
+    __syncwarp();
+    state.store(queries);
+    __syncwarp();
+    for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
+      if (!valid) return;
+      *reinterpret_cast<uint4*>(static_cast<T*>(call.slots.o.data) + offset) =
+          *static_cast<const uint4*>(__cvta_shared_to_generic(address));
+    });
+  }
   __syncthreads();
 }
 
 template <class T, int Head>
-__global__ void __launch_bounds__(kThreads, 2) attention_kernel(const __grid_constant__ AttentionCall call) {
+__global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+    attention_kernel(const __grid_constant__ AttentionCall call) {
   extern __shared__ __align__(128) char memory[];
   const Layout<Head> shared{{static_cast<std::uint32_t>(__cvta_generic_to_shared(memory))}};
   for_each_item(call, [&](const AttentionItem& item) {
-    if constexpr (Layout<Head>::kQueries > 64) {
-      if (item.height > 64) return attend<T, Head, 2>(call, item, shared);
+    if constexpr (Layout<Head>::kQueries > kOneBlockTile) {
+      if (item.height > kOneBlockTile) return attend<T, Head, 2>(call, item, shared);
     }
     attend<T, Head, 1>(call, item, shared);
   });
@@ -238,7 +271,9 @@ void launch_for_head(const Queue& queue, const AttentionCall& call) {
   launch(queue, "tensor-core attention",
          call.slots.q.type == DType::float16 ? attention_kernel<__half, Head>
                                              : attention_kernel<__nv_bfloat16, Head>,
-         {2U * call.multiprocessors, kThreads, Layout<Head>::kBytes}, call);
+         {static_cast<unsigned>(kBlocksPerMultiprocessor * call.multiprocessors), kThreads,
+          Layout<Head>::kBytes},
+         call);
 }
 
 }  // namespace

@@ -49,6 +49,7 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     plain_attention_kernel(const __grid_constant__ AttentionCall call) {
   for_each_item(call, [&](const AttentionItem& item) {
+    if (item.piece.begin > 0) return;
     wait_for_inputs();
     for (int query = threadIdx.x / 32; query < item.count; query += kThreads / 32)
       attend_query<T>(call, item, query);

@@ -1,0 +1,187 @@
+// Attention on long contexts, whose keys a GPU splits, against float64.
+#include "device/kv_split.h"
+#include "device/slots.h"
+#include "support/devices.h"
+#include "support/reference_attention.h"
+
+namespace ratoon {
+namespace {
+
+using test::Values;
+using Spans = std::vector<AttentionSpan>;
+
+class LongAttention : public test::OnTarget {
+ protected:
+  // The site that runs splits its keys, and reads those of another. Every row of Q, K and V holds NaN.
+  void make(SiteSpec site) {
+    AttentionSpec spec;
+    spec.add_site("owner", site);
+    site.kv_site = "owner";
+    site.extra["split_keys"] = "true";
+    site_ = spec.add_site("site", site).site("site");
+    backend_ = device_->make_attention(spec);
+    slots_ = slot_tensors(site_, backend_->get_slot_ptrs("site", 0), dtype());
+    q_ = random(slots_.q.rows * slots_.q.cols);
+    write(q_, slots_.q.data);
+    k_ = v_ = Values(slots_.k.rows * kv_cols(), NAN);
+    const std::vector<std::uint8_t> garbage(slots_.k.bytes(), 0xff);
+    for (void* slot : {slots_.k.data, slots_.v.data}) device_->upload(garbage.data(), slot, garbage.size());
+  }
+
+  int kv_cols() const { return site_.num_kv_heads * site_.head_dim; }
+
+  void fill(const std::vector<RowRun>& runs) {
+    for (const RowRun run : runs) {
+      const Values k = random(run.count * kv_cols());
+      const Values v = random(run.count * kv_cols());
+      std::ranges::copy(k, &k_[run.first * kv_cols()]);
+      std::ranges::copy(v, &v_[run.first * kv_cols()]);
+      write(k, slots_.k.at(run.first));
+      write(v, slots_.v.at(run.first));
+    }
+  }
+
+  void plan(const Spans& spans) {
+    write(Values(q_.size(), NAN), slots_.o.data);
+    backend_->plan("site", spans, device_->stream());
+  }
+
+  void run(const Spans& spans) {
+    plan(spans);
+    backend_->run("site", 0, spans, device_->stream());
+  }
+
+  void expect_output(const Spans& spans) {
+    std::vector<double> wanted(q_.size(), NAN);
+    for (const AttentionSpan& span : spans)
+      test::attend_exactly(site_, span, q_.data(), k_.data(), v_.data(), wanted.data());
+    expect_close(read(slots_.o), wanted, 2);
+    EXPECT_TRUE(read(slots_.q) == q_);
+  }
+
+  void check(const Spans& spans) {
+    run(spans);
+    expect_output(spans);
+  }
+
+  // The first `count` positions of a sequence that lies in three runs, in 700 rows.
+  static std::vector<RowRun> scattered(int count) {
+    std::vector<RowRun> runs;
+    for (const RowRun run : {RowRun{500, 131}, RowRun{3, 1}, RowRun{10, 480}}) {
+      if (count > 0) runs.push_back({run.first, std::min(count, run.count)});
+      count -= run.count;
+    }
+    return runs;
+  }
+
+  static SiteSpec causal(int q_heads, int kv_heads, int head_dim, int max_q, int max_kv = 700) {
+    SiteSpec site{1, q_heads, kv_heads, head_dim, max_q, max_kv};
+    site.causal = true;
+    return site;
+  }
+
+  SiteSpec site_;
+  SlotTensors slots_;
+  std::unique_ptr<AttentionBackend> backend_;
+  Values q_, k_, v_;
+};
+RATOON_ON_EVERY_TARGET(LongAttention);
+
+TEST_P(LongAttention, ShortSpansAroundTheCuts) {
+  for (const int head_dim : {32, 72, 256}) {
+    SCOPED_TRACE(head_dim);
+    make(causal(4, 2, head_dim, 9));
+    fill(scattered(257));
+    check({{{0, 1}, scattered(128)}, {{1, 1}, scattered(129), true}, {{3, 3}, scattered(257)}});
+  }
+}
+
+TEST_P(LongAttention, LongSpansWithEveryMask) {
+  std::vector<SiteSpec> sites(3, causal(2, 1, 32, 64));
+  sites[1].causal = false;
+  sites[2].sliding_window = 270;
+  for (const SiteSpec& site : sites) {
+    make(site);
+    fill(scattered(520));
+    check({{{0, 36}, scattered(520)}, {{40, 16}, scattered(390)}});
+  }
+}
+
+TEST_P(LongAttention, PiecesOfEverySize) {
+  make(causal(2, 1, 8, 2, 33000));
+  fill({{0, 32900}});
+  check({{{0, 2}, {{0, 32900}}}});
+}
+
+TEST_P(LongAttention, MoreSpansThanTheScratchHolds) {
+  if (on_cpu()) GTEST_SKIP() << "the CPU has no scratch";
+  make(causal(512, 1, 8, 24, 200));
+  ASSERT_LT(partial_rows(site_, dtype()), 2 * 24);
+  fill({{0, 130}});
+  Spans spans;
+  for (int i = 0; i < 24; i += 2) spans.push_back({{i, 2}, {{0, 130}}});
+  check(spans);
+}
+
+TEST_P(LongAttention, TallTilesThatFillAGpu) {
+  if (on_cpu()) GTEST_SKIP() << "the CPU's tiles have one height";
+  make(causal(320, 160, 72, 35, 70));
+  fill({{0, 66}});
+  check({{{0, 34}, {{0, 66}}}});
+}
+
+TEST_P(LongAttention, DraftsDoNotChangeARowsBits) {
+  for (const auto& [head_dim, window] : {std::pair{32, 100}, {32, 1000}, {256, 1000}}) {
+    SiteSpec site = causal(12, 2, head_dim, 9);
+    site.sliding_window = window;
+    make(site);
+    fill(scattered(260));
+    for (const int before : {124, 224, 251}) {
+      run({{{0, 9}, scattered(before + 9), before == 251}});
+      const Values verified = read(slots_.o);
+      for (const int i : {0, 3, 4, 8}) {
+        run({{{i, 1}, scattered(before + i + 1), i % 2 == 0}});
+        const Values decoded = read(slots_.o.slice_rows(i, 1));
+        EXPECT_TRUE(std::equal(decoded.begin(), decoded.end(), &verified[i * slots_.o.cols]))
+            << "head " << head_dim << ", position " << before + i;
+      }
+    }
+  }
+}
+
+TEST_P(LongAttention, AGraphFollowsLaterPlans) {
+  if (!device_->has_graphs()) GTEST_SKIP() << "this device has no graphs";
+  make(causal(2, 1, 64, 4));
+  fill(scattered(300));
+  plan({});
+  const auto graph = device_->capture([&] { backend_->run("site", 0, Spans{}, device_->stream()); });
+  for (const int keys : {300, 20}) {
+    const Spans spans = {{{1, 2}, scattered(keys)}};
+    plan(spans);
+    graph->replay();
+    expect_output(spans);
+  }
+}
+
+TEST_P(LongAttention, TheFallbackServesASplitPlan) {
+  make(causal(2, 1, 64, 4));
+  fill(scattered(300));
+  device_->inject_launch_failure("attention");
+  check({{{1, 2}, scattered(300)}});
+}
+
+TEST(SplitKeys, ScratchIsCountedForAGpuAlone) {
+  AttentionSpec spec;
+  spec.add_site("site", {.num_layers = 16,
+                         .num_q_heads = 24,
+                         .num_kv_heads = 4,
+                         .head_dim = 256,
+                         .max_q_seq = 1024,
+                         .max_kv_seq = 262144,
+                         .extra = {{"split_keys", "true"}}});
+  const auto queries = [&](bool gpu) { return slot_bytes(spec, DType::bfloat16, gpu).queries; };
+  EXPECT_EQ(queries(true) - queries(false), std::size_t{16} * 272 * 24 * 258 * sizeof(float));
+}
+
+}  // namespace
+}  // namespace ratoon
