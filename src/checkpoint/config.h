@@ -27,9 +27,8 @@ class Config {
   std::vector<int> ids(const std::string& key) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
-  // The first of a list of strings.
-  std::optional<std::string> first_text(const std::string& key) const;
-  // Empty if absent.
+  // These are empty if absent.
+  std::vector<std::string> texts(const std::string& key) const;
   Config object(const std::string& key) const;
 
   // Throws "FILE: KEY `rule`, not VALUE".
