@@ -34,7 +34,7 @@ class Host {
   bool has_mtp() const;
 
   struct Shared;
-  Shared& shared() const { return *shared_; }
+  const std::shared_ptr<Shared>& shared() const { return shared_; }
 
  private:
   std::shared_ptr<Shared> shared_;

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "chat/session_state.h"
 #include "checkpoint/hub.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/seeded.h"
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/workloads.h"
+#include "cli/workloads_session.h"
 #include "core/error.h"
 #include "core/json.h"
 #include "decide/stopwatch.h"
@@ -27,95 +29,137 @@ struct BenchArguments {
   DecideOptions decide;
 };
 
-struct Timing {
-  std::vector<double> sorted_ms;
-  ScoringReport report;
+double median(std::vector<double> times) {
+  std::ranges::sort(times);
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+}
 
-  double median() const {
-    return (sorted_ms[(sorted_ms.size() - 1) / 2] + sorted_ms[sorted_ms.size() / 2]) / 2;
+double p99(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[ceil_div<std::size_t>(99 * times.size(), 100) - 1];
+}
+
+void check_length(const std::string& workload, int tokens, int context) {
+  if (tokens > context)
+    fail("workload {} has a prompt of {} tokens, over the context of {}", workload, tokens, context);
+}
+
+// Times workloads of one kind, on one model.
+class Bench {
+ public:
+  Bench(const BenchArguments& arguments, const Config& seeded_shape)
+      : arguments_(arguments), options_(arguments.engine) {
+    architecture_ = read_architecture(
+        seeded() ? seeded_shape : Config::read(folder(CheckpointFiles::without_weights) / "config.json"));
+    check_context_flag(options_, architecture_->max_positions());
+    gpu_ = open_device(options_.device)->name() != "cpu";
+    // The published figures are for bfloat16.
+    if (!options_.dtype && gpu_) options_.dtype = DType::bfloat16;
   }
-  double p99() const { return sorted_ms[ceil_div<std::size_t>(99 * sorted_ms.size(), 100) - 1]; }
+
+  void decide(const std::vector<DecideWorkload>& workloads) {
+    const auto check_lengths = [&](int context) {
+      for (const DecideWorkload& workload : workloads)
+        check_length(workload.name, workload.longest_prompt(), context);
+    };
+    check_lengths(context_bound());
+    Engine engine(*architecture_, *weights(), options_);
+    check_lengths(engine.max_context());
+    const int warm_runs = gpu_ ? 3 : 1;
+    for (const DecideWorkload& workload : workloads) {
+      std::vector<double> times;
+      ScoringReport last;
+      for (int run = -warm_runs; run < runs(100); ++run) {
+        const std::vector<ScoringTask> tasks = workload.tasks(architecture_->vocab_size(), run + warm_runs);
+        const Stopwatch watch;
+        last = score_tasks(engine, tasks, arguments_.decide).report;
+        if (run >= 0) times.push_back(watch.elapsed_ms());
+      }
+      report(engine, workload.name, times,
+             {{"computed_tokens", last.computed_tokens}, {"forward_calls", last.forward_calls}});
+    }
+  }
+
+  void sessions(const std::vector<std::string>& names) {
+    const auto runs_of = [&](const SessionWorkload& workload) {
+      return runs(workload.step == SessionWorkload::Step::prefill ? 5 : 30);
+    };
+    int context = 0;
+    for (const std::string& name : names) {
+      const SessionWorkload workload = *SessionWorkload::parse(name);
+      context = std::max(context, workload.context_for(runs_of(workload)));
+      check_length(name, context, context_bound());
+    }
+    if (options_.max_context == 0) options_.max_context = std::min(context + 2, context_bound());
+    const Host host(*architecture_, *weights(), options_);
+    for (const std::string& name : names) {
+      const SessionWorkload workload = *SessionWorkload::parse(name);
+      const SessionTimes times = workload.measure(host, runs_of(workload));
+      report(host.shared()->engine, name, times.ms,
+             times.streamed_ms.empty() ? Json::object()
+                                       : Json{{"streamed_median_ms", median(times.streamed_ms)}});
+    }
+  }
+
+ private:
+  bool seeded() const { return arguments_.model.empty(); }
+  int runs(int on_gpu) const { return arguments_.runs > 0 ? arguments_.runs : (gpu_ ? on_gpu : 5); }
+  int context_bound() const {
+    return options_.max_context > 0 ? options_.max_context : architecture_->max_positions();
+  }
+
+  std::filesystem::path folder(CheckpointFiles files) const {
+    return find_checkpoint(arguments_.model, arguments_.checkpoint, files).path;
+  }
+
+  std::unique_ptr<Weights> weights() const {
+    return seeded() ? seeded_weights(DType::bfloat16) : open_safetensors(folder(CheckpointFiles::all));
+  }
+
+  void report(Engine& engine, const std::string& workload, const std::vector<double>& times,
+              const Json& more) const {
+    const EngineStatus status = engine.status();
+    const std::size_t peak = engine.device().peak_memory();
+    if (!arguments_.json) {
+      print(fmt::format("{:<16} median {:.3f} ms, p99 {:.3f} ms, peak {} MiB ({}, {})\n", workload,
+                        median(times), p99(times), peak >> 20, status.hardware, name_of(status.dtype)));
+      return;
+    }
+    Json line = {
+        {"workload", workload},
+        {"device", status.device},
+        {"weights", "auto"},
+        {"median_ms", median(times)},
+        {"p99_ms", p99(times)},
+        {"peak_bytes", peak},
+        {"planned_bytes", status.memory.total()},
+        {"model", seeded() ? "seeded" : arguments_.model},
+        {"hardware", status.hardware},
+        {"dtype", name_of(status.dtype)},
+        {"runs", times.size()},
+        {"kernel_fallbacks", status.fallbacks},
+    };
+    line.update(more);
+    print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
+  }
+
+  const BenchArguments& arguments_;
+  EngineOptions options_;
+  std::shared_ptr<const Architecture> architecture_;
+  bool gpu_ = false;
 };
 
-Timing measure(Engine& engine, const DecideWorkload& workload, int vocab_size,
-               const BenchArguments& arguments) {
-  const bool gpu = engine.device().name() != "cpu";
-  const int warm_runs = gpu ? 3 : 1;
-  const int runs = arguments.runs > 0 ? arguments.runs : (gpu ? 100 : 5);
-  Timing timing;
-  for (int run = -warm_runs; run < runs; ++run) {
-    const std::vector<ScoringTask> tasks = workload.tasks(vocab_size, run + warm_runs);
-    const Stopwatch watch;
-    timing.report = score_tasks(engine, tasks, arguments.decide).report;
-    if (run >= 0) timing.sorted_ms.push_back(watch.elapsed_ms());
+void bench(const BenchArguments& arguments) {
+  std::vector<DecideWorkload> decisions;
+  std::vector<std::string> sessions;
+  for (const std::string& name : arguments.workloads) {
+    SessionWorkload::parse(name) ? sessions.push_back(name)
+                                 : decisions.push_back(DecideWorkload::parse(name));
   }
-  std::ranges::sort(timing.sorted_ms);
-  return timing;
-}
-
-void report(Engine& engine, const DecideWorkload& workload, const Timing& timing,
-            const BenchArguments& arguments) {
-  const EngineStatus status = engine.status();
-  const std::size_t peak = engine.device().peak_memory();
-  if (!arguments.json) {
-    print(fmt::format("{:<14} median {:.3f} ms, p99 {:.3f} ms, peak {} MiB ({}, {})\n", workload.name,
-                      timing.median(), timing.p99(), peak >> 20, status.hardware, name_of(status.dtype)));
-    return;
-  }
-  const Json line = {
-      {"workload", workload.name},
-      {"device", status.device},
-      {"weights", "auto"},
-      {"median_ms", timing.median()},
-      {"p99_ms", timing.p99()},
-      {"peak_bytes", peak},
-      {"planned_bytes", status.memory.total()},
-      {"model", arguments.model.empty() ? "seeded" : arguments.model},
-      {"hardware", status.hardware},
-      {"dtype", name_of(status.dtype)},
-      {"runs", timing.sorted_ms.size()},
-      {"computed_tokens", timing.report.computed_tokens},
-      {"forward_calls", timing.report.forward_calls},
-      {"kernel_fallbacks", status.fallbacks},
-  };
-  print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
-}
-
-void check_lengths(const std::vector<DecideWorkload>& workloads, int context) {
-  for (const DecideWorkload& workload : workloads) {
-    if (workload.longest_prompt() <= context) continue;
-    fail("workload {} has a prompt of {} tokens, over the context of {}", workload.name,
-         workload.longest_prompt(), context);
-  }
-}
-
-void bench(BenchArguments arguments) {
-  std::vector<DecideWorkload> workloads(arguments.workloads.size());
-  std::ranges::transform(arguments.workloads, workloads.begin(), DecideWorkload::parse);
   check_device_flag(arguments.engine);
-
-  const bool seeded = arguments.model.empty();
-  if (seeded && !arguments.checkpoint.revision.empty()) fail("--revision: needs --model");
-  const auto folder = [&](CheckpointFiles files) {
-    return find_checkpoint(arguments.model, arguments.checkpoint, files).path;
-  };
-  const auto architecture =
-      read_architecture(seeded ? decide_workload_config()
-                               : Config::read(folder(CheckpointFiles::without_weights) / "config.json"));
-  check_context_flag(arguments.engine, architecture->max_positions());
-  check_lengths(workloads, arguments.engine.max_context > 0 ? arguments.engine.max_context
-                                                            : architecture->max_positions());
-  // The published figures are for bfloat16.
-  if (!arguments.engine.dtype && open_device(arguments.engine.device)->name() != "cpu") {
-    arguments.engine.dtype = DType::bfloat16;
-  }
-  Engine engine(*architecture,
-                *(seeded ? seeded_weights(DType::bfloat16) : open_safetensors(folder(CheckpointFiles::all))),
-                arguments.engine);
-  check_lengths(workloads, engine.max_context());
-  for (const DecideWorkload& workload : workloads) {
-    report(engine, workload, measure(engine, workload, architecture->vocab_size(), arguments), arguments);
-  }
+  if (arguments.model.empty() && !arguments.checkpoint.revision.empty()) fail("--revision: needs --model");
+  if (!decisions.empty()) Bench(arguments, decide_workload_config()).decide(decisions);
+  if (!sessions.empty()) Bench(arguments, session_workload_config()).sessions(sessions);
 }
 
 }  // namespace
@@ -125,16 +169,18 @@ Command bench_command() {
   FlagGroup model = checkpoint_flags(arguments->model, arguments->checkpoint);
   // A workload is token ids, so no template is read.
   std::erase_if(model.flags, [](const Flag& flag) { return flag.name == "--chat-template"; });
-  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B)";
+  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B or Qwen3.6-27B)";
   return {
       .name = "bench",
-      .summary = "Time workloads, from token ids to probabilities",
+      .summary = "Time workloads, from token ids to results",
       .example = "ratoon bench decide-one decide-triage decide-audit --json",
       .groups = {{"Workloads",
-                  {list_flag("workloads", "WORKLOAD", arguments->workloads,
-                             "decide-one, decide-triage, decide-audit, or PREFIX+BRANCH+... in tokens"),
+                  {list_flag(
+                       "workloads", "WORKLOAD", arguments->workloads,
+                       "decide-one, decide-triage, decide-audit or PREFIX+BRANCH+... in tokens; decode-27b, "
+                       "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS"),
                    plain_flag("--json", arguments->json, "Print a JSON line for each"),
-                   count_flag("--runs", arguments->runs, "Timed runs of each [100 on a GPU, 5 on the CPU]")}},
+                   count_flag("--runs", arguments->runs, "Timed runs of each [5 to 100]")}},
                  model,
                  engine_flags(arguments->engine),
                  branch_flags(arguments->decide)},

@@ -23,8 +23,9 @@ DecideWorkload DecideWorkload::parse(const std::string& name) {
     const bool more = next != end && *next == '+';
     if (count < (counts.empty() ? 0 : 1) || count > 1 << 24 || (!more && (next != end || counts.empty()))) {
       fail(
-          "a workload must be decide-one, decide-triage, decide-audit, or the tokens of a prefix and its "
-          "branches such as 512+32+40, not \"{}\"",
+          "a workload must be decide-one, decide-triage, decide-audit, decode-27b, decode-27b-long, "
+          "cycle-27b, "
+          "prefill-27b, append-27b, or the tokens of a prefix and its branches such as 512+32+40, not \"{}\"",
           name);
     }
     counts.push_back(count);

@@ -8,6 +8,7 @@ namespace ratoon {
 namespace {
 
 using test::some_tokens;
+using test::Tiny;
 using Tasks = std::vector<ScoringTask>;
 
 Tasks branching(int prefix, const std::vector<int>& lengths) {
@@ -32,13 +33,15 @@ std::vector<double> numbers(const Scoring& scoring) {
 
 class Branches : public test::OnTarget {
  protected:
-  static std::unique_ptr<Engine> engine(int threads = 2, int max_context = 0, int layers = 2) {
+  static std::unique_ptr<Engine> engine(int threads = 2, int max_context = 0, int layers = 2,
+                                        Tiny kind = Tiny::dense) {
     return test::tiny_engine({.device = GetParam().device,
                               .threads = threads,
                               .dtype = dtype(),
                               .max_context = max_context,
-                              .warm_up = false},
-                             layers);
+                              .warm_up = false,
+                              .snapshot_budget_mb = 1},
+                             layers, kind);
   }
 
   // On the CPU, bit for bit.
@@ -67,6 +70,20 @@ TEST_P(Branches, EveryWayOfComputingAgrees) {
   Scoring reversed = score_tasks(*engine(1), tasks, {.label_mass = true});
   std::ranges::reverse(reversed.scores);
   EXPECT_THAT(numbers(reversed), same_as(wanted));
+}
+
+TEST_P(Branches, AHybridsBranchesStartFromThePrefixsState) {
+  const auto hybrid = engine(2, 0, 3, Tiny::hybrid);
+  // More questions with long answers than there are states.
+  Tasks tasks = branching(70, {40, 3, 16, 65, 1, 17, 2, 2, 5, 4, 9});
+  for (std::size_t i = 2; i < tasks.size(); ++i) tasks[i].candidates = {{5, 6, 7}, {5, 6, 8, 1}, {5, 1}, {2}};
+  ASSERT_LT(hybrid->state_count(), 9);
+  const Scoring shared = score_tasks(*hybrid, tasks, {});
+  EXPECT_THAT(numbers(score_tasks(*hybrid, tasks, {.mode = DecideMode::independent})), same_as(shared));
+  EXPECT_THAT(numbers(score_tasks(*hybrid, tasks, {.shared_attention = SharedAttention::off})),
+              same_as(shared));
+  EXPECT_EQ(score_tasks(*hybrid, branching(70, std::vector(20, 3)), {}).report.forward_calls, 1);
+  EXPECT_EQ(hybrid->states()->available(), hybrid->state_count());
 }
 
 TEST_P(Branches, TheReportSaysWhatRan) {

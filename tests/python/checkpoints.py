@@ -17,6 +17,22 @@ TINY = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 4096,
 }
+HYBRID = {
+    "family": "qwen3_5_text",
+    "num_hidden_layers": 4,
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 24,
+}
+
+
+def neutral_value(name, family):
+    if name.endswith("A_log"):
+        return -4  # a slow decay, so that the recurrent state matters for many tokens
+    adds_one = family.startswith("qwen3_5") and not name.endswith("linear_attn.norm.weight")
+    return 0 if adds_one or name.endswith("bias") else 1
 
 
 def write_tokenizer(folder):
@@ -46,10 +62,10 @@ def seeded_checkpoint(folder, family="qwen2", stored="float32", shard="5GB", dev
         model = AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **TINY | overrides))
     torch.manual_seed(0)
     for name, parameter in model.named_parameters():
-        if parameter.ndim == 2:
-            torch.nn.init.normal_(parameter, std=parameter.shape[1] ** -0.5)
+        if parameter.ndim > 1:
+            torch.nn.init.normal_(parameter, std=parameter.shape[-1] ** -0.5)
         else:
-            torch.nn.init.normal_(parameter, mean=0 if name.endswith("bias") else 1, std=0.1)
+            torch.nn.init.normal_(parameter, mean=neutral_value(name, family), std=0.1)
     model.to(getattr(torch, stored)).save_pretrained(folder, max_shard_size=shard)
     write_tokenizer(folder)
     return folder

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from checkpoints import seeded_checkpoint
+from checkpoints import HYBRID, seeded_checkpoint
 from reference import require_device
 
 
@@ -29,6 +29,15 @@ def test_each_workload_is_one_pass_of_its_stated_size(ratoon, model):
         assert (line["device"], line["weights"], line["forward_calls"]) == ("cpu", "auto", 1)
         assert 0 < line["median_ms"] <= line["p99_ms"]
         assert line["peak_bytes"] > 0
+
+
+def test_session_workloads(ratoon, tmp_path):
+    names = ["decode-27b@40", "prefill-27b@30", "append-27b@50"]
+    model = seeded_checkpoint(tmp_path, **HYBRID)
+    lines = bench(ratoon, *names, "--model", model, "--device", "cpu")
+    assert [(line["workload"], line["runs"]) for line in lines] == [(name, 1) for name in names]
+    assert ["streamed_median_ms" in line for line in lines] == [False, True, True]
+    assert "MTP head" in ratoon("bench", "cycle-27b@9", "--model", model).stderr
 
 
 @pytest.mark.parametrize("name", ["decide", "512", "1+", "1+0", "1+2x", "+1", "1+99999999999"])

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from checkpoints import seeded_checkpoint
+from checkpoints import HYBRID, seeded_checkpoint
 from reference import QUESTIONS, assert_matches, decide, load, log_probabilities, require_device
 
 LLAMA3 = {
@@ -26,6 +26,7 @@ MODELS = {
     },
     "qwen2": {"family": "qwen2", "stored": "bfloat16", "shard": "100KB", "rms_norm_eps": 1e-3},
     "qwen3": {"family": "qwen3", "head_dim": 48, "num_key_value_heads": 1, "tie_word_embeddings": True},
+    "qwen3_5": HYBRID,
 }
 
 
@@ -57,7 +58,7 @@ def test_seeded_checkpoints(ratoon, models, tmp_path, name, device):
 def test_each_instruction_set(ratoon, models, tmp_path, limit):
     env = {"RATOON_CPU": limit}
     assert "avx512" not in ratoon("info", env=env).stdout
-    for name in ("llama3", "qwen2"):
+    for name in ("llama3", "qwen2", "qwen3_5"):
         result = decide(ratoon, models[name], tmp_path, env=env)
         assert_matches(result, load(models[name]))
         alone = decide(ratoon, models[name], tmp_path, "--mode", "independent", "--threads", "1", env=env)
@@ -135,15 +136,53 @@ def test_a_config_that_cannot_be_computed_is_refused(ratoon, models, tmp_path, c
     assert f"config.json: {words}" in run.stderr
 
 
-def test_16_bit_error_at_full_size_is_within_twice_that_of_transformers(ratoon, tmp_path):
+def test_a_config_that_leaves_out_tensors_is_refused(ratoon, models, tmp_path):
+    for name, change, tensor in [
+        ("qwen2", {"num_hidden_layers": 2}, "layers.2.input_layernorm"),
+        ("llama", {"attention_bias": False}, "q_proj.bias"),
+        ("qwen3", {"model_type": "llama"}, "q_norm"),
+    ]:
+        model = edited(models[name], tmp_path / name, lambda config, change=change: config.update(change))
+        run = ratoon("bench", "0+1", "--model", model, "--device", "cpu")
+        assert run.returncode == 2
+        assert tensor in run.stderr
+
+
+FULL_SIZE = {
+    "Qwen2.5-1.5B": {
+        "vocab_size": 151936,
+        "hidden_size": 1536,
+        "intermediate_size": 8960,
+        "num_hidden_layers": 28,
+        "num_attention_heads": 12,
+        "num_key_value_heads": 2,
+        "tie_word_embeddings": True,
+    },
+    "four layers of Qwen3.6-27B": HYBRID
+    | {
+        "vocab_size": 248320,
+        "hidden_size": 5120,
+        "intermediate_size": 17408,
+        "tie_word_embeddings": True,
+        "num_attention_heads": 24,
+        "num_key_value_heads": 4,
+        "head_dim": 256,
+        "linear_num_key_heads": 16,
+        "linear_num_value_heads": 48,
+        "linear_key_head_dim": 128,
+        "linear_value_head_dim": 128,
+    },
+}
+
+
+@pytest.mark.parametrize("shape", FULL_SIZE)
+def test_16_bit_error_at_full_size_is_within_twice_that_of_transformers(ratoon, tmp_path, shape):
     require_device(ratoon, "cuda")
     import torch
 
     if not torch.cuda.is_available():
         pytest.skip("this build of torch has no CUDA")
-    shape = {"vocab_size": 151936, "hidden_size": 1536, "intermediate_size": 8960, "num_hidden_layers": 28}
-    heads = {"num_attention_heads": 12, "num_key_value_heads": 2, "tie_word_embeddings": True}
-    model = seeded_checkpoint(tmp_path / "model", stored="bfloat16", device="cuda", **shape, **heads)
+    model = seeded_checkpoint(tmp_path / "model", stored="bfloat16", device="cuda", **FULL_SIZE[shape])
     options = {f"option {i}": "x" for i in range(26)}
     questions = {
         f"q{i}": {"type": "choice", "instructions": f"Which is number {7**i}?", "criteria": options}
