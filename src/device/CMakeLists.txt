@@ -16,5 +16,5 @@ if(RATOON_CUDA)
   # cuBLASLt is opened on first use, so that the program starts where there is no toolkit.
   target_link_libraries(ratoon_device PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
 else()
-  target_sources(ratoon_device PRIVATE no_cuda/open.cpp)
+  target_sources(ratoon_device PRIVATE no_cuda/kv_store.cpp no_cuda/open.cpp)
 endif()

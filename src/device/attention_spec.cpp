@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -65,6 +66,27 @@ void check_mask(const std::string& name, const SiteSpec& site) {
   }
 }
 
+// Empty if the site has no such key.
+std::string_view hint(const SiteSpec& site, const char* key) {
+  const auto found = site.extra.find(key);
+  return found == site.extra.end() ? std::string_view() : found->second;
+}
+
+void check_hints(const std::string& name, const SiteSpec& site) {
+  const auto require_either = [&](const char* key, std::string_view one, std::string_view other) {
+    const std::string_view value = hint(site, key);
+    if (!site.extra.contains(key) || value == one || value == other) return;
+    fail(R"(site "{}": {} must be "{}" or "{}", not "{}")", name, key, one, other, value);
+  };
+  require_either("kernel", "standard", "state_masked");
+  require_either("kv_format", "fp8", "tq4");
+  require_either("split_keys", "true", "false");
+  if (hint(site, "kv_format") == "tq4" &&
+      (site.head_dim < 32 || !std::has_single_bit<unsigned>(site.head_dim))) {
+    fail("site \"{}\": kv_format tq4 needs a head_dim of 32, 64, 128 or 256, not {}", name, site.head_dim);
+  }
+}
+
 void check_shared_kv(const std::string& name, const SiteSpec& site, const SiteSpec& owner) {
   const auto require_equal = [&](const char* field, int value, int wanted) {
     if (value == wanted) return;
@@ -75,6 +97,10 @@ void check_shared_kv(const std::string& name, const SiteSpec& site, const SiteSp
   require_equal("head_dim", site.head_dim, owner.head_dim);
   require_equal("batch_axis", site.batch_axis, owner.batch_axis);
   require_equal("max_kv_seq", *site.max_kv_seq, *owner.max_kv_seq);
+  if (hint(site, "kv_format") != hint(owner, "kv_format")) {
+    fail(R"(site "{}": kv_format must be "{}", as in its kv_site "{}", not "{}")", name,
+         hint(owner, "kv_format"), site.kv_site, hint(site, "kv_format"));
+  }
   if (site.num_layers > owner.num_layers) {
     fail("site \"{}\": num_layers must be at most the {} of its kv_site \"{}\", not {}", name,
          owner.num_layers, site.kv_site, site.num_layers);
@@ -98,6 +124,7 @@ AttentionSpec& AttentionSpec::add_site(std::string name, SiteSpec site) {
   check_sizes(name, site);
   if (!site.scale) site.scale = static_cast<float>(1 / std::sqrt(site.head_dim));
   check_mask(name, site);
+  check_hints(name, site);
   if (owner) check_shared_kv(name, site, *owner);
   names_.push_back(std::move(name));
   sites_.push_back(std::move(site));

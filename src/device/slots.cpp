@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/error.h"
+#include "device/kv_format.h"
 #include "device/kv_split.h"
 
 namespace ratoon {
@@ -41,7 +42,9 @@ SlotTensors slot_tensors(const SiteSpec& site, const SlotPtrs& slots, DType dtyp
     return Tensor{data, dtype, site.batch_axis * site.max_q_seq, site.num_q_heads * site.head_dim};
   };
   const auto keys = [&](void* data) {
-    return Tensor{data, dtype, site.batch_axis * *site.max_kv_seq, site.num_kv_heads * site.head_dim};
+    const int rows = site.batch_axis * *site.max_kv_seq;
+    if (is_quantised(site)) return Tensor{data, DType::float32, rows, kv_layout(site).row_bytes() / 4};
+    return Tensor{data, dtype, rows, site.num_kv_heads * site.head_dim};
   };
   return {queries(slots.q), keys(slots.k), keys(slots.v), queries(slots.o)};
 }

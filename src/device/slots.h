@@ -25,7 +25,8 @@ class Slots {
   std::vector<Buffer> owned_;
 };
 
-// One layer's slots as matrices, with a row for each token.
+// One layer's slots as matrices, with a row for each token. The rows of a quantised site's K and V are
+// opaque: they are typed float32 so that copy_rows moves them unchanged.
 struct SlotTensors {
   Tensor q, k, v, o;
 };

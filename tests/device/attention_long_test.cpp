@@ -1,4 +1,8 @@
-// Attention on long contexts, whose keys a GPU splits, against float64.
+// Attention on long contexts, whose keys a GPU splits, in every KV format. The reference is float64 on the
+// keys and values that the slots hold.
+#include <numeric>
+
+#include "device/cpu/kv_codec.h"
 #include "device/kv_split.h"
 #include "device/slots.h"
 #include "support/devices.h"
@@ -10,19 +14,26 @@ namespace {
 using test::Values;
 using Spans = std::vector<AttentionSpan>;
 
+constexpr const char* kFormats[] = {"", "fp8", "tq4"};
+
 class LongAttention : public test::OnTarget {
  protected:
-  // The site that runs splits its keys, and reads those of another. Every row of Q, K and V holds NaN.
-  void make(SiteSpec site) {
+  // The site that runs splits its keys, and reads those of another. Every byte of K and V starts as 255.
+  void make(SiteSpec site, const std::string& format = "", bool in_place = false) {
+    if (!format.empty()) site.extra["kv_format"] = format;
     AttentionSpec spec;
     spec.add_site("owner", site);
     site.kv_site = "owner";
     site.extra["split_keys"] = "true";
     site_ = spec.add_site("site", site).site("site");
-    backend_ = device_->make_attention(spec);
+    CallerSlots given;
+    if (in_place) {
+      kept_.push_back(device_->allocate(slot_tensors(site_, {}, dtype()).q.bytes()));
+      given["site"] = {{.q = kept_.back().get()}};
+    }
+    backend_ = device_->make_attention(spec, given);
     slots_ = slot_tensors(site_, backend_->get_slot_ptrs("site", 0), dtype());
     q_ = random(slots_.q.rows * slots_.q.cols);
-    write(q_, slots_.q.data);
     k_ = v_ = Values(slots_.k.rows * kv_cols(), NAN);
     const std::vector<std::uint8_t> garbage(slots_.k.bytes(), 0xff);
     for (void* slot : {slots_.k.data, slots_.v.data}) device_->upload(garbage.data(), slot, garbage.size());
@@ -32,17 +43,41 @@ class LongAttention : public test::OnTarget {
 
   void fill(const std::vector<RowRun>& runs) {
     for (const RowRun run : runs) {
-      const Values k = random(run.count * kv_cols());
-      const Values v = random(run.count * kv_cols());
+      Values k = random(run.count * kv_cols());
+      Values v = random(run.count * kv_cols());
+      if (is_quantised(site_)) {
+        std::vector<int> rows(run.count);
+        std::iota(rows.begin(), rows.end(), run.first);
+        const OwnedTensor keys = tensor(k, kv_cols());
+        const OwnedTensor values = tensor(v, kv_cols());
+        store_kv(*device_, site_, keys, values, slots_, indices(rows));
+        k = decoded(slots_.k.slice_rows(run.first, run.count));
+        v = decoded(slots_.v.slice_rows(run.first, run.count));
+      } else {
+        write(k, slots_.k.at(run.first));
+        write(v, slots_.v.at(run.first));
+      }
       std::ranges::copy(k, &k_[run.first * kv_cols()]);
       std::ranges::copy(v, &v_[run.first * kv_cols()]);
-      write(k, slots_.k.at(run.first));
-      write(v, slots_.v.at(run.first));
     }
+  }
+
+  Values decoded(const Tensor& rows) {
+    const KvLayout layout = kv_layout(site_);
+    std::vector<std::uint8_t> bytes(rows.bytes());
+    device_->download(rows.data, bytes.data(), bytes.size());
+    Values values(rows.rows * kv_cols());
+    for (int i = 0; i < rows.rows * layout.heads; ++i) {
+      float* head = &values[i * layout.head_dim];
+      cpu::decode_head(layout, &bytes[i / layout.heads * rows.row_bytes()], i % layout.heads, head);
+      if (layout.format == KvFormat::tq4) cpu::unrotate_head(head, layout.head_dim);
+    }
+    return values;
   }
 
   void plan(const Spans& spans) {
     write(Values(q_.size(), NAN), slots_.o.data);
+    write(q_, slots_.q.data);
     backend_->plan("site", spans, device_->stream());
   }
 
@@ -53,10 +88,13 @@ class LongAttention : public test::OnTarget {
 
   void expect_output(const Spans& spans) {
     std::vector<double> wanted(q_.size(), NAN);
+    const bool in_place = slots_.o.data == slots_.q.data;
+    if (in_place) wanted.assign(q_.begin(), q_.end());
     for (const AttentionSpan& span : spans)
       test::attend_exactly(site_, span, q_.data(), k_.data(), v_.data(), wanted.data());
-    expect_close(read(slots_.o), wanted, 2);
-    EXPECT_TRUE(read(slots_.q) == q_);
+    // With tq4 a GPU also rounds the rotated queries, keys, values and outputs.
+    expect_close(read(slots_.o), wanted, kv_layout(site_).format == KvFormat::tq4 ? 5 : 2);
+    EXPECT_TRUE(in_place || read(slots_.q) == q_);
   }
 
   void check(const Spans& spans) {
@@ -88,9 +126,17 @@ class LongAttention : public test::OnTarget {
 RATOON_ON_EVERY_TARGET(LongAttention);
 
 TEST_P(LongAttention, ShortSpansAroundTheCuts) {
-  for (const int head_dim : {32, 72, 256}) {
-    SCOPED_TRACE(head_dim);
-    make(causal(4, 2, head_dim, 9));
+  for (const auto& [head_dim, format] : {std::pair{72, ""},
+                                         {256, ""},
+                                         {8, "fp8"},
+                                         {72, "fp8"},
+                                         {256, "fp8"},
+                                         {64, "tq4"},
+                                         {128, "tq4"},
+                                         {256, "tq4"}}) {
+    SCOPED_TRACE(testing::Message() << "head " << head_dim << " " << format);
+    const int kv_heads = head_dim < 128 ? 2 : 1;
+    make(causal(2 * kv_heads, kv_heads, head_dim, 9, 631), format, head_dim < 128);
     fill(scattered(257));
     check({{{0, 1}, scattered(128)}, {{1, 1}, scattered(129), true}, {{3, 3}, scattered(257)}});
   }
@@ -100,14 +146,28 @@ TEST_P(LongAttention, LongSpansWithEveryMask) {
   std::vector<SiteSpec> sites(3, causal(2, 1, 32, 64));
   sites[1].causal = false;
   sites[2].sliding_window = 270;
-  for (const SiteSpec& site : sites) {
-    make(site);
+  for (int i = 0; i < (on_cpu() ? 3 : 9); ++i) {
+    SCOPED_TRACE(i);
+    make(sites[i % 3], kFormats[(i + i / 3) % 3]);
     fill(scattered(520));
     check({{{0, 36}, scattered(520)}, {{40, 16}, scattered(390)}});
   }
 }
 
-TEST_P(LongAttention, PiecesOfEverySize) {
+TEST_P(LongAttention, LengthsInsteadOfSpans) {
+  for (const char* format : kFormats) {
+    SCOPED_TRACE(format);
+    SiteSpec site = causal(6, 2, 32, 26, 80);
+    site.batch_axis = 2;
+    make(site, format);
+    fill({{0, 67}, {80, 67}});
+    plan({});
+    backend_->run("site", 0, 13, 67, device_->stream());
+    expect_output({{{0, 13}, {{0, 67}}}, {{26, 13}, {{80, 67}}}});
+  }
+}
+
+TEST_P(LongAttention, PiecesOfSeveralSizes) {
   make(causal(2, 1, 8, 2, 33000));
   fill({{0, 32900}});
   check({{{0, 2}, {{0, 32900}}}});
@@ -131,10 +191,11 @@ TEST_P(LongAttention, TallTilesThatFillAGpu) {
 }
 
 TEST_P(LongAttention, DraftsDoNotChangeARowsBits) {
-  for (const auto& [head_dim, window] : {std::pair{32, 100}, {32, 1000}, {256, 1000}}) {
+  for (const auto& [head_dim, window, format] :
+       {std::tuple{32, 100, ""}, {256, 1000, ""}, {32, 1000, "fp8"}, {32, 1000, "tq4"}}) {
     SiteSpec site = causal(12, 2, head_dim, 9);
     site.sliding_window = window;
-    make(site);
+    make(site, format);
     fill(scattered(260));
     for (const int before : {124, 224, 251}) {
       run({{{0, 9}, scattered(before + 9), before == 251}});
@@ -143,7 +204,7 @@ TEST_P(LongAttention, DraftsDoNotChangeARowsBits) {
         run({{{i, 1}, scattered(before + i + 1), i % 2 == 0}});
         const Values decoded = read(slots_.o.slice_rows(i, 1));
         EXPECT_TRUE(std::equal(decoded.begin(), decoded.end(), &verified[i * slots_.o.cols]))
-            << "head " << head_dim << ", position " << before + i;
+            << "head " << head_dim << " " << format << ", position " << before + i;
       }
     }
   }
@@ -151,7 +212,7 @@ TEST_P(LongAttention, DraftsDoNotChangeARowsBits) {
 
 TEST_P(LongAttention, AGraphFollowsLaterPlans) {
   if (!device_->has_graphs()) GTEST_SKIP() << "this device has no graphs";
-  make(causal(2, 1, 64, 4));
+  make(causal(2, 1, 64, 4), "tq4");
   fill(scattered(300));
   plan({});
   const auto graph = device_->capture([&] { backend_->run("site", 0, Spans{}, device_->stream()); });
@@ -164,10 +225,13 @@ TEST_P(LongAttention, AGraphFollowsLaterPlans) {
 }
 
 TEST_P(LongAttention, TheFallbackServesASplitPlan) {
-  make(causal(2, 1, 64, 4));
-  fill(scattered(300));
   device_->inject_launch_failure("attention");
-  check({{{1, 2}, scattered(300)}});
+  for (const char* format : kFormats) {
+    SCOPED_TRACE(format);
+    make(causal(2, 1, 32, 4), format);
+    fill(scattered(140));
+    check({{{1, 2}, scattered(140)}});
+  }
 }
 
 TEST(SplitKeys, ScratchIsCountedForAGpuAlone) {

@@ -9,6 +9,7 @@
 
 #include "core/convert.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/kv_codec.h"
 #include "device/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -117,9 +118,14 @@ struct TileState {
   }
 };
 
-const float* head_as_floats(const Tensor& slot, int row, int col, int head_dim, float* spare) {
-  if (slot.type == DType::float32) return static_cast<const float*>(slot.at(row, col));
-  convert(slot.at(row, col), slot.type, spare, DType::float32, head_dim);
+const float* kv_head(const KvLayout& layout, const Tensor& slot, int row, int head, float* spare) {
+  if (layout.format != KvFormat::plain) {
+    decode_head(layout, slot.at(row), head, spare);
+    return spare;
+  }
+  const void* stored = slot.at(row, head * layout.head_dim);
+  if (slot.type == DType::float32) return static_cast<const float*>(stored);
+  convert(stored, slot.type, spare, DType::float32, layout.head_dim);
   return spare;
 }
 
@@ -132,12 +138,15 @@ void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile&
   const int group = site.num_q_heads / site.num_kv_heads;
   const auto row_of = [&](int query) { return tile.first_row + query / group; };
   const auto col_of = [&](int query) { return (tile.kv_head * group + query % group) * head_dim; };
+  const KvLayout layout = kv_layout(site);
+  const bool rotated = layout.format == KvFormat::tq4;
   float spare[kMaxHead];
 
   for (int lane = 0; lane < State::kWidth; ++lane) {
     const int query = tile.first + std::min(lane, tile.count - 1);  // spare lanes repeat the last
-    const float* q = head_as_floats(slots.q, row_of(query), col_of(query), head_dim, spare);
-    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = q[d] * *site.scale;
+    convert(slots.q.at(row_of(query), col_of(query)), slots.q.type, spare, DType::float32, head_dim);
+    if (rotated) rotate_head(spare, head_dim);
+    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = spare[d] * *site.scale;
     state.begin[lane] = tile.mask.begin(query / group);
     state.end[lane] = tile.mask.end(query / group);
     state.peak[lane] = -FLT_MAX;
@@ -153,9 +162,8 @@ void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile&
     for (int key = 0; key < count; ++key) {
       while (position + key >= run_position + run->count) run_position += run++->count;
       const int row = run->first + position + key - run_position;
-      const int col = tile.kv_head * head_dim;
-      state.keys[key] = head_as_floats(slots.k, row, col, head_dim, state.widened[0][key]);
-      state.values[key] = head_as_floats(slots.v, row, col, head_dim, state.widened[1][key]);
+      state.keys[key] = kv_head(layout, slots.k, row, tile.kv_head, state.widened[0][key]);
+      state.values[key] = kv_head(layout, slots.v, row, tile.kv_head, state.widened[1][key]);
     }
     state.score(count, head_dim);
     if (position < state.begin[State::kWidth - 1] || position + count > state.end[0])
@@ -168,6 +176,7 @@ void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile&
   for (int lane = 0; lane < tile.count; ++lane) {
     const float factor = 1 / state.total[lane];
     for (int d = 0; d < head_dim; ++d) spare[d] = state.outputs[d][lane] * factor;
+    if (rotated) unrotate_head(spare, head_dim);
     const int query = tile.first + lane;
     convert(spare, DType::float32, slots.o.at(row_of(query), col_of(query)), slots.o.type, head_dim);
   }

@@ -1,6 +1,7 @@
 // The GPU's attention backend: holds each site's work list and scratch, and picks the kernels.
 #include "device/cuda/attention_plan.h"
 #include "device/cuda/cuda_device.h"
+#include "device/kv_format.h"
 #include "device/kv_split.h"
 
 namespace ratoon::cuda {
@@ -59,6 +60,7 @@ class CudaAttention final : public AttentionBackend {
   void* launch(std::string_view name, int layer, Mask mask, const SiteMemory& memory, Stream stream) {
     const SiteSpec& site = spec().site(name);
     AttentionCall call{.slots = slot_tensors(site, slots_.at(name, layer), device_->dtype()),
+                       .format = kv_layout(site).format,
                        .kv_heads = site.num_kv_heads,
                        .group = site.num_q_heads / site.num_kv_heads,
                        .head_dim = site.head_dim,
@@ -73,12 +75,20 @@ class CudaAttention final : public AttentionBackend {
       call.partial_sums = reinterpret_cast<float*>(call.partial_weights +
                                                    std::int64_t{memory.partial_rows} * site.num_q_heads);
     }
-    const auto fast = [&] { attend_with_tensor_cores(device_->queue(stream), call); };
-    if (!device_->tensor_core_attention() || !device_->attempt("attention", fast)) {
-      attend_plainly(device_->queue(stream), call);
-    } else if (memory.partials) {
-      merge_pieces(device_->queue(stream), call);
+    const Queue queue = device_->queue(stream);
+    if (call.format == KvFormat::tq4) {
+      rotate_queries(queue, call);
+      call.slots.q = call.slots.o;
     }
+    const auto fast = [&] {
+      (call.format == KvFormat::plain ? attend_with_tensor_cores : attend_to_codes)(queue, call);
+    };
+    if (!device_->tensor_core_attention() || !device_->attempt("attention", fast)) {
+      attend_plainly(queue, call);
+    } else if (memory.partials) {
+      merge_pieces(queue, call);
+    }
+    if (call.format == KvFormat::tq4) unrotate_outputs(queue, call);
     return call.slots.o.data;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/kv_format.h"
 #include "device/kv_split.h"
 
 namespace ratoon::cuda {
@@ -13,7 +14,7 @@ constexpr int kLeastEvenPiece = 256;
 int group_of(const SiteSpec& site) { return site.num_q_heads / site.num_kv_heads; }
 
 int tile_height(const SiteSpec& site, bool short_tile) {
-  return tallest_tile(site.head_dim) / (short_tile ? 2 : 1);
+  return (is_quantised(site) ? kOneBlockTile : tallest_tile(site.head_dim)) / (short_tile ? 2 : 1);
 }
 
 // How many blocks can work at once on one piece of a span.

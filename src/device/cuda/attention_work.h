@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/cuda/runtime.h"
+#include "device/kv_codes.h"
 #include "device/mask.h"
 #include "device/slots.h"
 
@@ -75,6 +76,7 @@ struct alignas(8) PartialWeight {
 
 struct AttentionCall {
   SlotTensors slots;
+  KvFormat format = KvFormat::plain;
   int kv_heads = 0;
   int group = 0;  // query heads for each of them
   int head_dim = 0;
@@ -90,9 +92,15 @@ struct AttentionCall {
 };
 
 void attend_with_tensor_cores(const Queue& queue, const AttentionCall& call);
-// Follows that kernel wherever keys may be split.
+// The same for a quantised site, whose tiles are at most kOneBlockTile high.
+void attend_to_codes(const Queue& queue, const AttentionCall& call);
+// Follows those kernels wherever keys may be split.
 void merge_pieces(const Queue& queue, const AttentionCall& call);
 // Takes all of a span's keys with its first piece, so it needs no merge.
 void attend_plainly(const Queue& queue, const AttentionCall& call);
+
+// For tq4: from Q to the output slot, and back within that slot.
+void rotate_queries(const Queue& queue, const AttentionCall& call);
+void unrotate_outputs(const Queue& queue, const AttentionCall& call);
 
 }  // namespace ratoon::cuda

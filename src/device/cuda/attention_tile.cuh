@@ -1,0 +1,244 @@
+// Attention on tensor cores, with a running softmax. A block holds a tile of queries while blocks of keys
+// stream past it. Those begin at fixed positions, so the result does not depend on where the rows lie.
+#pragma once
+
+#include <cfloat>
+
+#include "device/cuda/attention_item.cuh"
+#include "device/cuda/mma.cuh"
+
+namespace ratoon::cuda {
+
+constexpr int kAttentionThreads = 128;
+
+// `Head` is the head size, padded with zeros.
+template <int Head>
+struct Layout {
+  static constexpr int kQueries = tallest_tile(Head);
+  static constexpr int kKeys = Head > 128 ? kKeyBlock / 2 : kKeyBlock;
+  static constexpr int kBytes = (kQueries + 4 * kKeys) * SharedTile<Head>::kRowBytes;
+
+  SharedTile<Head> queries;
+
+  static LaunchShape shape(const AttentionCall& call) {
+    return {static_cast<unsigned>(kBlocksPerMultiprocessor * call.multiprocessors), kAttentionThreads,
+            kBytes};
+  }
+  __device__ static Layout of_block() {
+    extern __shared__ __align__(128) char attention_memory[];
+    return {{static_cast<std::uint32_t>(__cvta_generic_to_shared(attention_memory))}};
+  }
+
+  // One stage is computed on on while the other loads.
+  __device__ SharedTile<Head> keys(int stage) const { return queries.from(kQueries + 2 * stage * kKeys); }
+  __device__ SharedTile<Head> values(int stage) const { return keys(stage).from(kKeys); }
+};
+
+// One warp's `Blocks` times 16 queries. A lane has two rows of each block, 8 apart.
+template <class T, int Head, int Blocks>
+struct WarpState {
+  static constexpr int kKeys = Layout<Head>::kKeys;
+
+  float output[Blocks][Head / 8][4] = {};
+  float scores[Blocks][kKeys / 8][4];
+  float peak[Blocks][2];
+  float total[Blocks][2] = {};  // of this lane's columns
+  const int lane = threadIdx.x % 32;
+
+  __device__ WarpState() {
+#pragma unroll
+    for (auto& rows : peak) rows[0] = rows[1] = -FLT_MAX;
+  }
+
+  __device__ __forceinline__ void score(SharedTile<Head> queries, SharedTile<Head> keys) {
+    memset(scores, 0, sizeof scores);
+#pragma unroll
+    for (int d = 0; d < Head / 16; ++d) {
+      Fragment q[Blocks];
+#pragma unroll
+      for (int m = 0; m < Blocks; ++m)
+        q[m] = Fragment::load(queries.from(16 * m).at(lane % 16, 2 * d + lane / 16));
+#pragma unroll
+      for (int n = 0; n < kKeys / 16; ++n) {
+        const Fragment k =
+            Fragment::load(keys.from(16 * n).at(lane % 8 + lane / 16 * 8, 2 * d + lane / 8 % 2));
+#pragma unroll
+        for (int m = 0; m < Blocks; ++m) {
+          multiply_add<T>(scores[m][2 * n], q[m], k.parts[0], k.parts[1]);
+          multiply_add<T>(scores[m][2 * n + 1], q[m], k.parts[2], k.parts[3]);
+        }
+      }
+    }
+  }
+
+  __device__ __forceinline__ void hide(const AttentionCall& call, const AttentionItem& item, int first,
+                                       int position) {
+#pragma unroll
+    for (int r = 0; r < 2 * Blocks; ++r) {
+      const int token = item.token(call, first + 8 * r + lane / 4);
+      const int begin = item.mask.begin(token) - position - lane % 4 * 2;
+      const int end = item.mask.end(token) - position - lane % 4 * 2;
+#pragma unroll
+      for (int i = 0; i < kKeys / 4; ++i) {
+        const int key = i / 2 * 8 + i % 2;
+        if (key < begin || key >= end) scores[r / 2][i / 2][r % 2 * 2 + i % 2] = -INFINITY;
+      }
+    }
+  }
+
+  // Turns the scores into weights relative to the highest so far. `scale` includes log2(e).
+  __device__ __forceinline__ void weigh(float scale) {
+#pragma unroll
+    for (int r = 0; r < 2 * Blocks; ++r) {
+      const int m = r / 2;
+      const int at = r % 2 * 2;
+      float highest = -INFINITY;
+#pragma unroll
+      for (auto& four : scores[m]) highest = fmaxf(highest, fmaxf(four[at], four[at + 1]));
+      highest = fmaxf(peak[m][r % 2], warp_reduce<4>(highest, Max()) * scale);
+      const float decay = fast_exp2(peak[m][r % 2] - highest);
+      peak[m][r % 2] = highest;
+      float sum = total[m][r % 2] * decay;
+#pragma unroll
+      for (auto& four : scores[m]) {
+        four[at] = fast_exp2(fmaf(four[at], scale, -highest));
+        four[at + 1] = fast_exp2(fmaf(four[at + 1], scale, -highest));
+        sum += four[at] + four[at + 1];
+      }
+      total[m][r % 2] = sum;
+#pragma unroll
+      for (auto& four : output[m]) {
+        four[at] *= decay;
+        four[at + 1] *= decay;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void mix(SharedTile<Head> values) {
+#pragma unroll
+    for (int n = 0; n < kKeys / 16; ++n) {
+      // Two sums side by side already lie as one left operand does.
+      Fragment weights[Blocks];
+#pragma unroll
+      for (int i = 0; i < 4 * Blocks; ++i) {
+        const float* pair = &scores[i / 4][2 * n + i % 4 / 2][i % 2 * 2];
+        weights[i / 4].parts[i % 4] = pack_pair<T>(pair[0], pair[1]);
+      }
+#pragma unroll
+      for (int d = 0; d < Head / 16; ++d) {
+        const Fragment v = Fragment::load_transposed(values.from(16 * n).at(lane % 16, 2 * d + lane / 16));
+#pragma unroll
+        for (int m = 0; m < Blocks; ++m) {
+          multiply_add<T>(output[m][2 * d], weights[m], v.parts[0], v.parts[1]);
+          multiply_add<T>(output[m][2 * d + 1], weights[m], v.parts[2], v.parts[3]);
+        }
+      }
+    }
+  }
+
+  __device__ __forceinline__ void store(SharedTile<Head> to) {
+#pragma unroll
+    for (int r = 0; r < 2 * Blocks; ++r) {
+      const float factor = 1 / warp_reduce<4>(total[r / 2][r % 2], Sum());
+#pragma unroll
+      for (int chunk = 0; chunk < Head / 8; ++chunk) {
+        const float* pair = &output[r / 2][chunk][r % 2 * 2];
+        *static_cast<std::uint32_t*>(
+            __cvta_shared_to_generic(to.from(8 * r).at(lane / 4, chunk) + lane % 4 * 4)) =
+            pack_pair<T>(pair[0] * factor, pair[1] * factor);
+      }
+    }
+  }
+
+  // Leaves the sums as they are, for the merge.
+  __device__ __forceinline__ void store_partial(const AttentionCall& call, const AttentionItem& item,
+                                                int first) {
+#pragma unroll
+    for (int r = 0; r < 2 * Blocks; ++r) {
+      const float sum = warp_reduce<4>(total[r / 2][r % 2], Sum());
+      const int query = first + 8 * r + lane / 4;
+      if (query >= item.count) continue;
+      const std::int64_t at = item.partial_index(call, query);
+      if (lane % 4 == 0) call.partial_weights[at] = {peak[r / 2][r % 2], sum};
+      float* to = call.partial_sums + at * call.head_dim + lane % 4 * 2;
+#pragma unroll
+      for (int chunk = 0; chunk < Head / 8; ++chunk) {
+        const float* pair = &output[r / 2][chunk][r % 2 * 2];
+        if (chunk * 8 < call.head_dim) *reinterpret_cast<float2*>(to + chunk * 8) = {pair[0], pair[1]};
+      }
+    }
+  }
+};
+
+// `Source` brings a block of keys and values to a stage: `start` asks for them, and they are there once
+// `finish` has run and the copies have been waited for.
+template <class T, int Head, int Blocks, class Source>
+__device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem item, Layout<Head> shared) {
+  constexpr int kKeys = Layout<Head>::kKeys;
+  constexpr int kRows = 16 * Blocks;
+  const int first = threadIdx.x / 32 * kRows;  // of this warp's queries
+  const SharedTile<Head> queries = shared.queries.from(first);
+  const auto for_each_chunk = [&](auto f) {
+#pragma unroll 4
+    for (int i = threadIdx.x % 32; i < kRows * Head / 8; i += 32) {
+      const int row = i / (Head / 8);
+      const int chunk = i % (Head / 8);
+      const bool valid = first + row < item.count && chunk * 8 < call.head_dim;
+      f(queries.at(row, chunk), valid ? item.query_offset(call, first + row) + chunk * 8 : 0, valid);
+    }
+  };
+  int begin = item.mask.begin(item.token(call, 0)) / kKeys * kKeys;
+  int end = item.mask.end(item.token(call, item.count - 1));
+  if constexpr (Blocks == 1) {
+    begin = max(begin, item.piece.begin);
+    end = min(end, item.piece.end);
+  }
+  const bool has_queries = first < item.count;
+  // Every query of this warp sees the keys between these.
+  const int common_begin = item.mask.begin(item.token(call, first + kRows - 1));
+  const int common_end = item.mask.end(item.token(call, first));
+
+  Source source;
+  wait_for_inputs();
+  if (Blocks > 1 || begin < end) {
+    source.start(call, item, begin, shared, 0);
+    if (has_queries) {
+      for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
+        copy_async(address, static_cast<const T*>(call.slots.q.data) + offset, valid);
+      });
+    }
+    source.finish(shared, 0);
+  }
+
+  WarpState<T, Head, Blocks> state;
+  for (int position = begin, stage = 0; position < end; position += kKeys, stage ^= 1) {
+    wait_for_copies();
+    __syncthreads();
+    const bool more = position + kKeys < end;
+    if (more) source.start(call, item, position + kKeys, shared, stage ^ 1);
+    if (has_queries) {
+      state.score(queries, shared.keys(stage));
+      if (position < common_begin || position + kKeys > common_end) state.hide(call, item, first, position);
+      state.weigh(call.scale * 1.44269504F);
+      state.mix(shared.values(stage));
+    }
+    if (more) source.finish(shared, stage ^ 1);
+  }
+
+  if (Blocks == 1 && item.piece.partial >= 0) {
+    state.store_partial(call, item, first);
+  } else if (has_queries) {
+    // Through the queries' place, so that global writes are whole chunks.
+    __syncwarp();
+    state.store(queries);
+    __syncwarp();
+    for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
+      if (!valid) return;
+      *reinterpret_cast<uint4*>(static_cast<T*>(call.slots.o.data) + offset) =
+          *static_cast<const uint4*>(__cvta_shared_to_generic(address));
+    });
+  }
+  __syncthreads();
+}
+
+}  // namespace ratoon::cuda
