@@ -12,8 +12,8 @@
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv, argv + argc);
-  const auto model = ratoon::LanguageModel::from_pretrained(
-      arguments.at(1), {.device = arguments.at(2), .threads = 1, .max_context = 2048});
+  const auto model = ratoon::LanguageModel::from_pretrained(arguments.at(1),
+                                                            {.device = arguments.at(2), .max_context = 2048});
   int max_tokens = 0;
   for (std::string conversation; std::getline(std::cin >> max_tokens, conversation);) {
     ratoon::Session session = model.new_session();
