@@ -36,7 +36,7 @@ __device__ float advance(const Step<T>& step, Floats<8>& state) {
 
 // The blocks after the teams' store the history.
 template <class T>
-__global__ void __launch_bounds__(kThreads) delta_rows(DeltaView<T> view, DeltaPhase phase, int teams) {
+__global__ void __launch_bounds__(kThreads, 6) delta_rows(DeltaView<T> view, DeltaPhase phase, int teams) {
   wait_for_inputs();
   const RecurrenceSpec& spec = view.spec;
   const DeltaWork work(view.work);
