@@ -71,6 +71,7 @@ class CudaAttention final : public AttentionBackend {
                        .height = height_for_lengths(site, mask.queries, device_->multiprocessors()),
                        .multiprocessors = device_->multiprocessors()};
     if (memory.partials) {
+      call.hand *= kBlocksPerMultiprocessor;
       call.partial_weights = static_cast<PartialWeight*>(memory.partials.get());
       call.partial_sums = reinterpret_cast<float*>(call.partial_weights +
                                                    std::int64_t{memory.partial_rows} * site.num_q_heads);

@@ -71,7 +71,7 @@ struct CodedKeys {
   __device__ static int key() { return threadIdx.x / (8 * kSharers) * 8 + threadIdx.x % 8; }
   __device__ static int part(int load) { return load * kSharers + threadIdx.x / 8 % kSharers; }
 
-  // Keys past the end and elements past the head come out as numbers that are never weighed.
+  // Keys past the end come out as zeros. Elements past the head are finite, and meet zeros in the queries.
   __device__ __forceinline__ void start(const AttentionCall& call, AttentionItem& item, int position,
                                         Layout<Head> /*shared*/, int /*stage*/) {
     const KvLayout layout{Format, call.kv_heads, call.head_dim};

@@ -71,13 +71,12 @@ __device__ inline AttentionItem attention_item(const AttentionCall& call, int in
   return item;
 }
 
-// Items are dealt to the multiprocessors back and forth, so those that got the longest then get the shortest.
-// Pieces wait on memory and hardly slow each other, so they are dealt to the blocks instead.
+// Items are dealt back and forth, so those who got the longest then get the shortest.
 // The host wrote the work list before any kernel of the pass began, so reading it needs no wait.
 template <class F>
 __device__ __forceinline__ void for_each_item(const AttentionCall& call, F f) {
   const int items = (call.work ? call.work->tiles : call.batch * tiles_per_entry(call)) * call.kv_heads;
-  const int hand = call.partial_sums ? gridDim.x : call.multiprocessors;
+  const int hand = call.hand;
   for (int turn = blockIdx.x; turn < round_up(items, hand); turn += gridDim.x) {
     const int index = turn / hand % 2 == 0 ? turn : turn + hand - 1 - 2 * (turn % hand);
     if (index < items) f(attention_item(call, index));

@@ -176,7 +176,9 @@ template <class T, int Head, int Blocks, class Source>
 __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem item, Layout<Head> shared) {
   constexpr int kKeys = Layout<Head>::kKeys;
   constexpr int kRows = 16 * Blocks;
-  const int first = threadIdx.x / 32 * kRows;  // of this warp's queries
+  // A few queries busy only one warp. Two blocks on a multiprocessor choose those of different schedulers.
+  const int turn = Blocks == 1 && blockIdx.x >= call.multiprocessors ? 2 : 0;
+  const int first = (threadIdx.x / 32 ^ turn) * kRows;  // of this warp's queries
   const SharedTile<Head> queries = shared.queries.from(first);
   const auto for_each_chunk = [&](auto f) {
 #pragma unroll 4
@@ -202,7 +204,7 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   wait_for_inputs();
   if (Blocks > 1 || begin < end) {
     source.start(call, item, begin, shared, 0);
-    if (has_queries) {
+    if (Blocks > 1 || has_queries) {
       for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
         copy_async(address, static_cast<const T*>(call.slots.q.data) + offset, valid);
       });
@@ -227,7 +229,7 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
 
   if (Blocks == 1 && item.piece.partial >= 0) {
     state.store_partial(call, item, first);
-  } else if (has_queries) {
+  } else if (Blocks > 1 || has_queries) {
     // Through the queries' place, so that global writes are whole chunks.
     __syncwarp();
     state.store(queries);

@@ -86,6 +86,9 @@ struct AttentionCall {
   int batch = 1;   // without a work list: entries, each of them one span
   int height = 0;  // and of their tiles
   int multiprocessors = 0;
+  // How many items are dealt in a round: one to each multiprocessor, or to each block where keys may be
+  // split, since pieces wait on memory and hardly slow each other.
+  int hand = multiprocessors;
   // Where keys may be split: [row][query head], and [row][query head][head_dim].
   PartialWeight* partial_weights = nullptr;
   float* partial_sums = nullptr;
