@@ -25,6 +25,7 @@ add_library(ratoon::ratoon ALIAS ratoon_library)
 
 if(RATOON_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

@@ -50,7 +50,7 @@ class SeededWeights final : public Weights {
     convert(scaled.data(), DType::float32, pool.data(), type_, scaled.size());
 
     OwnedTensor tensor{{nullptr, type_, rows, cols}, {}};
-    tensor.memory = {operator new(tensor.bytes()), [](void* memory) { operator delete(memory); }};
+    tensor.memory = buffer(tensor.bytes());
     tensor.data = tensor.memory.get();
     std::mt19937_64 random(std::hash<std::string>()(name) + seed_);
     for (int row = 0; row < rows; ++row) {
@@ -60,6 +60,18 @@ class SeededWeights final : public Weights {
   }
 
  private:
+  // Fresh pages cost more than filling them, so layers take turns in one buffer.
+  Buffer buffer(std::size_t bytes) const {
+    constexpr std::size_t kShared = 256 << 20;
+    const auto allocate = [](std::size_t size) {
+      return Buffer(operator new(size), [](void* memory) { operator delete(memory); });
+    };
+    if (bytes > kShared || bytes < kShared / 16 || spare_.use_count() > 1) return allocate(bytes);
+    if (!spare_) spare_ = allocate(kShared);
+    return spare_;
+  }
+
+  mutable Buffer spare_;
   DType type_;
   unsigned seed_;
   std::vector<float> normals_;

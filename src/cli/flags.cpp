@@ -160,7 +160,7 @@ FlagGroup engine_flags(EngineOptions& options) {
               count_flag("--threads", options.threads, "CPU threads [every core]", kMaxThreads),
               choice_flag("--dtype", options.dtype,
                           {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
-                          "Of activations; auto is float16 on CUDA, float32 on the CPU"),
+                          "Of activations; auto is 16 bits on CUDA, float32 on the CPU"),
               auto_flag("--weights", "Keep the checkpoint's weights unquantised"),
               choice_flag("--kv-cache", options.kv_cache, {KvCache::automatic, KvCache::fp8, KvCache::tq4},
                           "Of keys and values; auto is the activations' type"),

@@ -53,11 +53,12 @@ void check_device(const std::string& name, int threads) {
   }
 }
 
-std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype, int threads) {
+std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype, int threads,
+                                    DType gpu_default) {
   check_device(name, threads);
   std::optional<int> gpu = gpu_index(name);
   if (name == "auto") gpu = cuda::first_usable();
-  if (gpu) return cuda::open(*gpu, dtype.value_or(DType::float16));
+  if (gpu) return cuda::open(*gpu, dtype.value_or(gpu_default));
   return cpu::open(dtype.value_or(DType::float32), threads);
 }
 

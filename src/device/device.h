@@ -163,9 +163,9 @@ class Device : public std::enable_shared_from_this<Device> {
 // Throws InputError unless `name` is "auto", "cpu", "cuda" or "cuda:N", and `threads` makes sense.
 void check_device(const std::string& name, int threads);
 
-// "auto" takes the first usable GPU, else the CPU. The default type is float16 on a GPU, else float32.
-std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype = {},
-                                    int threads = 0);
+// "auto" takes the first usable GPU, else the CPU. The default type is `gpu_default` or float32.
+std::shared_ptr<Device> open_device(const std::string& name, std::optional<DType> dtype = {}, int threads = 0,
+                                    DType gpu_default = DType::float16);
 
 // Why "auto" passes over a GPU that seems to be there.
 std::optional<std::string> why_auto_takes_the_cpu();

@@ -36,9 +36,9 @@ bool fits_in_format(const std::function<bool()>& fits) {
   }
 }
 
-std::shared_ptr<Device> open_checked(const EngineOptions& options) {
+std::shared_ptr<Device> open_checked(const EngineOptions& options, DType half_type) {
   check_options(options);
-  return open_device(options.device, options.dtype, options.threads);
+  return open_device(options.device, options.dtype, options.threads, half_type);
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ void check_options(const EngineOptions& options) {
 
 Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
                Drafts drafts)
-    : device_(open_checked(options)),
+    : device_(open_checked(options, architecture.half_type())),
       ops_(*device_, options.fused_kernels),
       drafts_(drafts),
       own_attention_(!options.attention) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "checkpoint/config.h"
+#include "ratoon/dtype.h"
 
 namespace ratoon {
 
@@ -23,6 +24,7 @@ struct DecoderConfig {
   int vocab, positions, layers, width, mlp_width, heads, kv_heads, head_dim;
   float epsilon;
   float norm_offset = 0;  // added to the weights of norms
+  DType half_type = DType::float16;
   bool tied_head;
   std::vector<float> frequencies;
 };

@@ -16,6 +16,7 @@ class Family final : public Architecture {
 
   int vocab_size() const override { return settings_.vocab; }
   int max_positions() const override { return settings_.positions; }
+  DType half_type() const override { return settings_.half_type; }
   std::unique_ptr<Model> load(Loader& loader, const ModelPlan& plan) const override {
     return std::make_unique<Built>(settings_, loader, plan);
   }

@@ -10,6 +10,7 @@ namespace {
 struct HybridConfig : DecoderConfig {
   HybridConfig(const Config& outer, const Config& config) : DecoderConfig(config, {32768, 256, 0.25}) {
     norm_offset = 1;
+    half_type = DType::bfloat16;  // as it was trained, which is safe from overflow
     tied_head = tied_head || outer.flag("tie_word_embeddings", false);
     delta = {.key_heads = config.size("linear_num_key_heads", {}, 1 << 10),
              .value_heads = config.size("linear_num_value_heads", {}, 1 << 10),

@@ -149,7 +149,14 @@ TEST_P(Sessions, TheFiveGates) {
       EXPECT_EQ(reply.tokens, wanted);
       EXPECT_EQ(streamed, wanted);
 
-      // A prompt that diverges from the held one is rebuilt, and an append equals a cold prefill.
+      // An append equals a cold prefill.
+      const int half = length / 2 + 1;
+      session.prefill_append(std::span(prompt).subspan(half), half,
+                             session.prefill_empty(std::span(prompt).first(half)));
+      distance.add(session.logits(), cold, exact);
+      if (on_cpu()) EXPECT_EQ(session.decode_spec_stream(greedy, session.boundary()).tokens, wanted);
+
+      // So does a prompt that diverges from the held one.
       const int shared = length - length / 8 - 2;
       const Boundary cut = session.truncate_or_restore(shared);
       session.prefill_append(some_tokens(5, 3), shared, cut);

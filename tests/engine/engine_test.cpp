@@ -49,7 +49,7 @@ TEST_P(Engines, AgreeWithTheCpuInFloat32HoweverThePromptIsSplit) {
   EXPECT_EQ(predict(*engine, 90), whole);
   const std::vector<double> split = predict(*engine, 90, 7);
   EXPECT_THAT(split, near(whole));
-  if (on_cpu()) EXPECT_EQ(split, whole);
+  if (on_cpu() || dtype() == DType::float32) EXPECT_EQ(split, whole);
 }
 
 TEST_P(Engines, AKernelThatCannotBeLaunchedFallsBackForGood) {
@@ -98,7 +98,7 @@ TEST_P(Engines, GraphsChangeNoBitAndKeepTheirLimits) {
   EXPECT_EQ(predict(*graphed, 200), predict(*plain, 200));
   EXPECT_EQ(predict(*graphed, 33), predict(*plain, 33));
   EXPECT_FALSE(graphed->status().cuda_graphs);
-  EXPECT_THAT(graphed->status().fallbacks.at("graphs"), HasSubstr("cannot be launched"));
+  EXPECT_THAT(graphed->status().fallbacks.at("graphs"), HasSubstr("capture"));
 }
 
 TEST_P(Engines, WarmingUpFillsTheGraphBudgetAndNoMore) {

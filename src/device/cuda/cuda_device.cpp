@@ -103,6 +103,7 @@ void CudaDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
 }
 
 void CudaDevice::linear(Tensor x, const Matrix& w, Tensor out) {
+  if (dtype() == DType::float32) return linear_in_float(x, w, out);
   select();
   if (!blas_) blas_.emplace(workspace());
   blas_->linear(x, w, out, stream_, tuning_);

@@ -72,6 +72,7 @@ class CudaDevice final : public Device {
 
  private:
   void spoil_next_launch() override { spoiler_.add_next = true; }
+  void linear_in_float(const Tensor& x, const Matrix& w, const Tensor& out);
   // Allocated on first use: an attention backend alone needs none.
   const Buffer& workspace();
 

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "core/error.h"
 #include "device/cuda/cuda_device.h"
 
@@ -36,6 +38,8 @@ std::unique_ptr<Graph> CudaDevice::capture(const std::function<void()>& launches
   select();
   check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "starting a capture");
   std::exception_ptr error;
+  // Waiting on a stream really spoils its capture.
+  if (std::exchange(spoiler_.add_next, false)) cudaStreamSynchronize(stream_);
   try {
     launches();
   } catch (...) {
