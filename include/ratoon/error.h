@@ -16,6 +16,12 @@ class InputError : public Error {
   using Error::Error;
 };
 
+/// The cache that a model's sessions share is full. The call may succeed once one of them gives some up.
+class CapacityError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The device failed or ran out of memory.
 class DeviceError : public Error {
  public:

@@ -17,7 +17,9 @@ namespace ratoon {
 ///
 ///     auto model = LanguageModel::from_pretrained("Qwen/Qwen2.5-1.5B-Instruct");
 ///     auto prompt = model.encode_chat(R"({"messages": [{"role": "user", "content": "Hello"}]})");
-///     std::cout << model.decode(model.new_session().generate(prompt).tokens);
+///     auto reply = model.new_session().generate(prompt);
+///     if (reply.finish_reason == FinishReason::stop) reply.tokens.pop_back();
+///     std::cout << model.decode(reply.tokens);
 class LanguageModel {
  public:
   /// Loads a checkpoint folder, or a Hugging Face id through the hub cache.
@@ -33,6 +35,9 @@ class LanguageModel {
 
   /// The most tokens that a session can hold.
   int max_context() const;
+
+  /// The tokens that end a reply, unless DecodeOptions names others.
+  std::vector<Token> end_tokens() const;
 
   /// The text's tokens, and no others. A special token that it spells becomes that token.
   std::vector<Token> encode(std::string_view text) const;

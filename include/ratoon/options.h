@@ -39,7 +39,8 @@ struct EngineOptions {
   std::function<std::unique_ptr<AttentionBackend>(const AttentionSpec&, const AttentionOptions&)> attention;
 
   KvCache kv_cache = KvCache::automatic;
-  /// Memory for a hybrid model's recurrent states, which let it fork and cut back without reading again.
+  /// Memory for a hybrid model's recurrent states, which let it fork and cut back without reading again. Each
+  /// session needs one, and there are never fewer than four.
   int snapshot_budget_mb = 1536;
 };
 

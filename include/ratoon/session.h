@@ -27,6 +27,16 @@ struct Sampling {
   std::optional<std::uint64_t> seed;
 };
 
+/// How far the reading of a prompt has come.
+struct Progress {
+  int read_tokens = 0;
+  int total_tokens = 0;  ///< That this call has to read.
+};
+
+/// Is called before each pass over a prompt, and returns whether to go on. If not, the session keeps what it
+/// has read. It must not use the model's sessions.
+using ProgressCallback = std::function<bool(const Progress&)>;
+
 /// How one reply is generated.
 struct DecodeOptions {
   std::optional<int> max_tokens;  ///< Default: until the context is full.
@@ -35,6 +45,7 @@ struct DecodeOptions {
   std::optional<int> draft_tokens;
   Sampling sampling;
   std::optional<std::vector<Token>> end_tokens;  ///< Default: the checkpoint's.
+  ProgressCallback on_progress;                  ///< For the prompt of `generate`.
 };
 
 /// Names a session's whole state at one moment. Any change to the session makes it stale.
@@ -54,38 +65,48 @@ class Boundary {
 enum class FinishReason {
   stop,       ///< An end token, which is the last of the tokens.
   length,     ///< `max_tokens`, or the end of the context.
-  cancelled,  ///< The callback returned false.
+  cancelled,  ///< A callback returned false.
 };
 
 /// One reply.
 struct Generation {
   std::vector<Token> tokens;
   FinishReason finish_reason = FinishReason::length;
+  int read_tokens = 0;   ///< Of the prompt of `generate`: those that the session could not reuse.
   int verify_steps = 0;  ///< Passes through the model, not counting one that only commits the last token.
   int drafted_tokens = 0;
   int accepted_tokens = 0;  ///< Of the drafted ones.
   Boundary boundary;        ///< After the last token.
 };
 
+struct YieldedToken {
+  Token token = 0;
+  int position = 0;  ///< In the session, from 0.
+};
+
 /// Takes each token as it is yielded, and returns whether to go on. It must not use the model's sessions.
-using TokenCallback = std::function<bool(Token)>;
+using TokenCallback = std::function<bool(const YieldedToken&)>;
+
+struct SessionState;
 
 /// A sequence of tokens that a model has read, and can continue or cut back without reading it again.
-/// LanguageModel makes one. Bad input throws InputError and leaves the session as it was. A session serves
-/// one thread at a time; sessions of one model share its cache, and take turns on it.
+/// LanguageModel makes one. A session serves one thread at a time, and shares its model's cache with the
+/// others.
+///
+/// Bad input throws InputError, and leaves the session as it was. So does a CapacityError, except that the
+/// tokens already yielded stay. After a DeviceError the session may be empty.
 class Session {
  public:
-  struct Impl;
-  explicit Session(std::unique_ptr<Impl> impl);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();
 
   /// Forgets everything, then reads `tokens`.
-  Boundary prefill_empty(std::span<const Token> tokens);
+  Boundary prefill_empty(std::span<const Token> tokens, const ProgressCallback& on_progress = {});
 
   /// Reads `suffix` after what the session holds. `start_pos` must be the boundary's position.
-  Boundary prefill_append(std::span<const Token> suffix, int start_pos, const Boundary& boundary);
+  Boundary prefill_append(std::span<const Token> suffix, int start_pos, const Boundary& boundary,
+                          const ProgressCallback& on_progress = {});
 
   /// Generates from the boundary. However it ends, an exception from `on_token` included, the session then
   /// holds every token that was yielded, and no other.
@@ -110,9 +131,12 @@ class Session {
   std::vector<float> logits() const;
 
  private:
+  friend class Host;
+
+  explicit Session(std::unique_ptr<SessionState> impl);
   void check(const Boundary& boundary) const;
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<SessionState> impl_;
 };
 
 }  // namespace ratoon

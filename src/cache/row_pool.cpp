@@ -7,35 +7,43 @@
 namespace ratoon {
 
 std::vector<RowRun> RowPool::take(int count) {
-  if (count > available_) fail<Error>("the KV cache has {} rows free, and {} are needed", available_, count);
-  available_ -= count;
+  if (count > available_)
+    fail<CapacityError>("the KV cache has {} rows free, and {} are needed", available_, count);
   std::vector<RowRun> runs;
-  while (count > 0) {
-    const auto [first, length] = *free_.begin();
-    const int taken = std::min(count, length);
-    free_.erase(free_.begin());
-    if (taken < length) free_[first + taken] = length - taken;
-    runs.push_back({first, taken});
-    count -= taken;
+  for (auto range = holders_.begin(); count > 0; ++range) {
+    if (range->second != 0) continue;
+    runs.push_back({range->first, std::min(count, std::next(range)->first - range->first)});
+    count -= runs.back().count;
   }
+  for (const RowRun run : runs) share(run);
   return runs;
 }
 
-void RowPool::give_back(RowRun run) {
-  if (run.count == 0) return;
-  available_ += run.count;
-  if (const auto after = free_.find(run.first + run.count); after != free_.end()) {
-    run.count += after->second;
-    free_.erase(after);
+int RowPool::unshared(RowRun run) const {
+  const int end = run.first + run.count;
+  int rows = 0;
+  for (auto range = std::prev(holders_.upper_bound(run.first)); range->first < end; ++range) {
+    if (range->second == 1)
+      rows += std::min(end, std::next(range)->first) - std::max(run.first, range->first);
   }
-  if (auto before = free_.lower_bound(run.first); before != free_.begin()) {
-    --before;
-    if (before->first + before->second == run.first) {
-      before->second += run.count;
-      return;
-    }
+  return rows;
+}
+
+void RowPool::change(RowRun run, int holders) {
+  const auto split_at = [&](int row) {
+    return holders_.try_emplace(row, std::prev(holders_.upper_bound(row))->second).first;
+  };
+  const auto first = split_at(run.first);
+  const auto end = split_at(run.first + run.count);
+  for (auto range = first; range != end; ++range) {
+    const int rows = std::next(range)->first - range->first;
+    if (range->second == 0) available_ -= rows;
+    range->second += holders;
+    if (range->second == 0) available_ += rows;
   }
-  free_[run.first] = run.count;
+  for (const auto edge : {end, first}) {
+    if (edge != holders_.begin() && std::prev(edge)->second == edge->second) holders_.erase(edge);
+  }
 }
 
 }  // namespace ratoon

@@ -1,71 +1,66 @@
 #include "cache/sequence.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace ratoon {
 
+State take_state(RowPool& states) {
+  return {new int(states.take(1)[0].first), [&states](const int* number) {
+            states.release({*number, 1});
+            delete number;
+          }};
+}
+
+Sequence::Sequence(const Sequence& other)
+    : state(other.state), pool_(other.pool_), length_(other.length_), runs_(other.runs_) {
+  for (const RowRun run : runs_) pool_->share(run);
+}
+
+void Sequence::swap(Sequence& other) noexcept {
+  std::swap(state, other.state);
+  std::swap(pool_, other.pool_);
+  std::swap(length_, other.length_);
+  std::swap(runs_, other.runs_);
+}
+
 std::vector<RowRun> Sequence::runs(int first) const {
-  std::vector<RowRun> runs;
-  for (const Piece& piece : pieces_) {
-    const int skipped = std::min(first, piece.count);
+  std::vector<RowRun> rest;
+  for (const RowRun run : runs_) {
+    const int skipped = std::min(first, run.count);
     first -= skipped;
-    const RowRun run{piece.lease->run.first + skipped, piece.count - skipped};
-    if (!runs.empty() && runs.back().first + runs.back().count == run.first) {
-      runs.back().count += run.count;
-    } else if (run.count > 0) {
-      runs.push_back(run);
-    }
+    if (skipped < run.count) rest.push_back({run.first + skipped, run.count - skipped});
   }
-  return runs;
+  return rest;
 }
 
 std::vector<RowRun> Sequence::extend(int count) {
-  tidy();
   std::vector<RowRun> added = pool_->take(count);
-  for (const RowRun run : added) pieces_.push_back({std::make_shared<Lease>(*pool_, run), run.count});
+  for (const RowRun run : added) {
+    if (!runs_.empty() && runs_.back().first + runs_.back().count == run.first) {
+      runs_.back().count += run.count;
+    } else {
+      runs_.push_back(run);
+    }
+  }
   length_ += count;
   return added;
 }
 
 void Sequence::truncate(int length) {
   while (length_ > length) {
-    const int cut = std::min(length_ - length, pieces_.back().count);
+    RowRun& last = runs_.back();
+    const int cut = std::min(length_ - length, last.count);
     length_ -= cut;
-    pieces_.back().count -= cut;
-    if (pieces_.back().count == 0) pieces_.pop_back();
+    last.count -= cut;
+    pool_->release({last.first + last.count, cut});
+    if (last.count == 0) runs_.pop_back();
   }
-  tidy();
 }
 
 int Sequence::freed_by_truncating(int length) const {
   int freed = 0;
-  for (const Piece& piece : pieces_) {
-    const int kept = std::min(length, piece.count);
-    length -= kept;
-    if (piece.alone()) freed += piece.lease->run.count - kept;
-  }
+  for (const RowRun run : runs(length)) freed += pool_->unshared(run);
   return freed;
-}
-
-// Among the leases that no fork shares, gives back unused rows and joins neighbours, so that a long reply
-// stays a few pieces.
-void Sequence::tidy() {
-  std::vector<Piece> tidied;
-  for (Piece& piece : pieces_) {
-    RowRun& run = piece.lease->run;
-    if (piece.alone()) {
-      pool_->give_back({run.first + piece.count, run.count - piece.count});
-      run.count = piece.count;
-      if (Piece* last = tidied.empty() ? nullptr : &tidied.back();
-          last != nullptr && last->alone() && last->lease->run.first + last->count == run.first) {
-        last->lease->run.count = last->count += std::exchange(run.count, 0);
-        continue;
-      }
-    }
-    tidied.push_back(std::move(piece));
-  }
-  pieces_ = std::move(tidied);
 }
 
 }  // namespace ratoon

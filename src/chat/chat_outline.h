@@ -17,6 +17,7 @@ class ChatOutline {
   explicit ChatOutline(Pretrained checkpoint);
 
   const Pretrained& checkpoint() const { return checkpoint_; }
+  const std::vector<Token>& end_tokens() const { return defaults_.end_tokens; }
   bool is_end(Token token) const;
 
   std::vector<Token> encode(std::string_view text) const;

@@ -32,24 +32,7 @@ SamplingRule rule_of(const Sampling& sampling) {
 
 }  // namespace
 
-void check_decode_options(const DecodeOptions& options) {
-  const auto require = [](const char* name, const auto& value, double least, double most) {
-    if (!value || (*value >= least && *value <= most)) return;
-    fail("{} must be from {} to {}, not {}", name, least, most, *value);
-  };
-  const Sampling& sampling = options.sampling;
-  require("max_tokens", options.max_tokens, 0, INT32_MAX);
-  require("draft_tokens", options.draft_tokens, 0, kMaxDrafts);
-  require("temperature", sampling.temperature, 0, 100);
-  require("top_k", sampling.top_k, 0, INT32_MAX);
-  require("top_p", sampling.top_p, 0, 1);
-  require("min_p", sampling.min_p, 0, 1);
-  require("repetition_penalty", sampling.repetition_penalty, 0.01, 100);
-  require("presence_penalty", sampling.presence_penalty, -100, 100);
-  require("frequency_penalty", sampling.frequency_penalty, -100, 100);
-}
-
-Decoder::Decoder(Session::Impl& session, const DecodeOptions& options, const TokenCallback& on_token)
+Decoder::Decoder(SessionState& session, const DecodeOptions& options, const TokenCallback& on_token)
     : session_(session),
       engine_(session.host->engine),
       on_token_(on_token),
@@ -78,7 +61,7 @@ Generation Decoder::run() {
       logits.draw(logits.restore(session_.final_state), rule_, session_.length(), penalties_->list())[0];
   for (int snapshot_due = 0; next; next = cycle(*next)) {
     if (session_.length() < snapshot_due) continue;
-    session_.take_snapshot();
+    session_.take_snapshot(snapshot_due == 0);
     snapshot_due = session_.length() + kSnapshotInterval;
   }
   return reply_;
@@ -109,7 +92,7 @@ bool Decoder::yield(Token token) {
   ++session_.changes;
   reply_.tokens.push_back(token);
   penalties_->add(token);
-  const bool wanted = !on_token_ || on_token_(token);
+  const bool wanted = !on_token_ || on_token_({token, session_.length() - 1});
   const bool full = session_.length() == last_length_;
   reply_.finish_reason = ends_reply(token) ? FinishReason::stop
                          : full            ? FinishReason::length
@@ -120,49 +103,57 @@ bool Decoder::yield(Token token) {
 std::optional<Token> Decoder::cycle(Token next) {
   if (next < 0) engine_.logits().fail_not_finite();
   if (engine_.pool().available() == 0)
-    fail("the KV cache is full: other sessions of this model hold the rest");
+    fail<CapacityError>("the KV cache is full: other sessions of this model hold the rest");
   const int start = session_.length();
-  std::vector<Token> tried = draft(next);
-  const int drafted = static_cast<int>(tried.size());
-  tried.insert(tried.begin(), next);
+  std::exception_ptr from_callback;
+  std::optional<Token> after;
+  try {
+    Trial trial = verify(next);
+    bool goes_on = true;
+    try {
+      for (int i = 0; i <= trial.accepted && goes_on; ++i) goes_on = yield(trial.tokens[i]);
+    } catch (...) {
+      from_callback = std::current_exception();
+    }
+    const int count = session_.length() - start;
+    reply_.accepted_tokens += count - 1;
+    session_.final_state = engine_.fetch(trial.states, count - 1);
+    if (trial.fork) engine_.accept(session_.sequence, *std::move(trial.fork), count);
+    if (goes_on) after = trial.after;
+  } catch (...) {
+    session_.forget();
+    throw;
+  }
+  if (from_callback) std::rethrow_exception(from_callback);
+  return after;
+}
+
+Decoder::Trial Decoder::verify(Token next) {
+  const int start = session_.length();
+  Trial trial{draft(next)};
+  const int drafted = static_cast<int>(trial.tokens.size());
+  trial.tokens.insert(trial.tokens.begin(), next);
 
   // Without drafts nothing can be taken back, so the session itself moves.
   session_.make_room_for_state();
-  std::optional<Sequence> fork;
-  if (drafted > 0) fork = session_.sequence;
-  Tensor states;
-  {
-    Pass pass = engine_.new_pass();
-    pass.add(fork ? *fork : session_.sequence, tried, {drafted + 1, !fork, drafted < 4});
-    states = engine_.step(pass, session_.final_state);
-  }
-  std::vector<Token> drawn;
-  if (!ends_reply(next) && start + 1 < last_length_) {
-    drawn = engine_.logits().draw(states, rule_, start + 1, penalties_->list(tried));
-    ++reply_.verify_steps;
-  }
-  int accepted = 0;
+  if (drafted > 0) trial.fork = session_.sequence;
+  Pass pass = engine_.new_pass();
+  pass.add(trial.fork ? *trial.fork : session_.sequence, trial.tokens,
+           {drafted + 1, !trial.fork, drafted < 4});
+  trial.states = engine_.step(pass, session_.final_state);
+  if (ends_reply(next) || start + 1 == last_length_) return trial;
+
+  const std::vector<Token> drawn =
+      engine_.logits().draw(trial.states, rule_, start + 1, penalties_->list(trial.tokens));
+  int& accepted = trial.accepted;
   while (accepted < drafted &&
-         (forced_accepts ? accepted < *forced_accepts : tried[accepted + 1] == drawn[accepted]))
+         (forced_accepts ? accepted < *forced_accepts : trial.tokens[accepted + 1] == drawn[accepted]))
     ++accepted;
+  trial.after = drawn[accepted];
   session_.draft_policy.record(drafted, accepted);
   reply_.drafted_tokens += drafted;
-
-  const auto commit = [&] {
-    const int count = session_.length() - start;
-    reply_.accepted_tokens += count - 1;
-    session_.final_state = engine_.fetch(states, count - 1);
-    if (fork) engine_.accept(session_.sequence, *std::move(fork), count);
-  };
-  bool goes_on = true;
-  try {
-    for (int i = 0; i <= accepted && goes_on; ++i) goes_on = yield(tried[i]);
-  } catch (...) {
-    commit();
-    throw;
-  }
-  commit();
-  return goes_on ? std::optional(drawn[accepted]) : std::nullopt;
+  ++reply_.verify_steps;
+  return trial;
 }
 
 }  // namespace ratoon

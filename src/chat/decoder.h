@@ -10,7 +10,7 @@ namespace ratoon {
 class Decoder {
  public:
   // Changes nothing. Throws InputError for bad options.
-  Decoder(Session::Impl& session, const DecodeOptions& options, const TokenCallback& on_token);
+  Decoder(SessionState& session, const DecodeOptions& options, const TokenCallback& on_token);
 
   // Leaves the boundary unset.
   Generation run();
@@ -19,6 +19,15 @@ class Decoder {
   std::optional<int> forced_accepts;
 
  private:
+  struct Trial {
+    std::vector<Token> tokens;     // the drawn token, then the drafts
+    std::optional<Sequence> fork;  // that read them, if there are drafts
+    Tensor states;
+    int accepted = 0;
+    Token after = 0;  // what the model draws after the accepted drafts
+  };
+
+  Trial verify(Token next);
   // Returns the next token to try, or nothing when the reply is over.
   std::optional<Token> cycle(Token next);
   std::vector<Token> draft(Token next);
@@ -26,7 +35,7 @@ class Decoder {
   bool yield(Token token);
   bool ends_reply(Token token) const;
 
-  Session::Impl& session_;
+  SessionState& session_;
   Engine& engine_;
   const TokenCallback& on_token_;
   std::optional<int> max_tokens_, draft_tokens_;

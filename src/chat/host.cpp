@@ -11,7 +11,7 @@ Host::Host(const Architecture& architecture, const Weights& weights, const Engin
 
 Session Host::new_session() const {
   const Turn turn(*shared_);
-  return Session(std::make_unique<Session::Impl>(shared_));
+  return Session(std::make_unique<SessionState>(shared_));
 }
 
 EngineStatus Host::status() const {

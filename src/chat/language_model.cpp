@@ -30,6 +30,8 @@ Session LanguageModel::new_session() const { return impl_->host.new_session(); }
 
 int LanguageModel::max_context() const { return impl_->host.max_context(); }
 
+std::vector<Token> LanguageModel::end_tokens() const { return impl_->outline.end_tokens(); }
+
 std::vector<Token> LanguageModel::encode(std::string_view text) const { return impl_->outline.encode(text); }
 
 std::vector<Token> LanguageModel::encode_chat(std::string_view conversation) const {

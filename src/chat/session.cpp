@@ -5,7 +5,7 @@
 
 namespace ratoon {
 
-Session::Session(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Session::Session(std::unique_ptr<SessionState> impl) : impl_(std::move(impl)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
@@ -28,20 +28,21 @@ void Session::check(const Boundary& boundary) const {
   }
 }
 
-Boundary Session::prefill_empty(std::span<const Token> tokens) {
+Boundary Session::prefill_empty(std::span<const Token> tokens, const ProgressCallback& on_progress) {
   const Turn turn(*impl_->host);
-  impl_->rewrite(0, tokens);
+  impl_->rewrite(0, tokens, on_progress);
   return boundary();
 }
 
-Boundary Session::prefill_append(std::span<const Token> suffix, int start_pos, const Boundary& boundary) {
+Boundary Session::prefill_append(std::span<const Token> suffix, int start_pos, const Boundary& boundary,
+                                 const ProgressCallback& on_progress) {
   const Turn turn(*impl_->host);
   check(boundary);
   if (start_pos != impl_->length()) {
     fail("start_pos must be the boundary's position, {}, not {}; truncate_or_restore goes back",
          impl_->length(), start_pos);
   }
-  impl_->rewrite(start_pos, suffix);
+  impl_->rewrite(start_pos, suffix, on_progress);
   return this->boundary();
 }
 
@@ -65,7 +66,7 @@ Boundary Session::truncate_or_restore(int position) {
 
 Session Session::fork() const {
   const Turn turn(*impl_->host);
-  auto copy = std::make_unique<Impl>(impl_->host);
+  auto copy = std::make_unique<SessionState>(impl_->host);
   copy->tokens = impl_->tokens;
   copy->sequence = impl_->sequence;
   copy->final_state = impl_->final_state;
@@ -83,8 +84,11 @@ Generation Session::generate(std::span<const Token> prompt, const DecodeOptions&
     fail("a prompt of {} tokens leaves no room for a reply in the context of {}", prompt.size(), context);
   }
   const auto held = std::ranges::mismatch(prompt, impl_->tokens).in1 - prompt.begin();
-  impl_->rewrite(static_cast<int>(held), prompt.subspan(held));
-  Generation reply = decoder.run();
+  const Progress progress = impl_->rewrite(static_cast<int>(held), prompt.subspan(held), options.on_progress);
+  Generation reply = progress.read_tokens < progress.total_tokens
+                         ? Generation{.finish_reason = FinishReason::cancelled}
+                         : decoder.run();
+  reply.read_tokens = progress.read_tokens;
   reply.boundary = boundary();
   return reply;
 }

@@ -6,13 +6,23 @@
 #include "core/error.h"
 
 namespace ratoon {
+namespace {
 
-Session::Impl::Impl(std::shared_ptr<Host::Shared> shared)
+// Small passes are no slower on the CPU, and give more snapshots and more chances to cancel.
+constexpr int kCpuRows = 480;
+// Who cuts back once often cuts a little more, so reading again leaves a snapshot this near the end.
+constexpr int kNearEnd = 64;
+
+}  // namespace
+
+SessionState::SessionState(std::shared_ptr<Host::Shared> shared)
     : host(std::move(shared)), sequence(host->engine.pool()) {
   // With a state for each session, giving up snapshots always makes room.
   if (const int states = host->engine.state_count(); states > 0 && std::ssize(host->sessions) == states) {
-    fail("a hybrid model has one session for each of its {} recurrent states, which snapshot_budget_mb sets",
-         states);
+    fail<CapacityError>(
+        "a hybrid model has at most one session for each of its {} recurrent states, which "
+        "snapshot_budget_mb sets",
+        states);
   }
   // Counted across models, so that no boundary passes for another's.
   static std::atomic<std::uint64_t> made = 0;
@@ -20,26 +30,32 @@ Session::Impl::Impl(std::shared_ptr<Host::Shared> shared)
   host->sessions.push_back(this);
 }
 
-Session::Impl::~Impl() {
+SessionState::~SessionState() {
   const std::lock_guard lock(host->mutex);
   std::erase(host->sessions, this);
+  forget();
+}
+
+void SessionState::forget() {
+  ++changes;
+  tokens.clear();
   sequence = Sequence(host->engine.pool());
   snapshots = {};
 }
 
-void Session::Impl::take_snapshot() {
-  if (sequence.state) snapshots.add({length(), sequence.state, final_state});
+void SessionState::take_snapshot(bool asked) {
+  if (sequence.state) snapshots.add({length(), sequence.state, final_state, asked});
 }
 
-void Session::Impl::make_room_for_state() {
+void SessionState::make_room_for_state() {
   while (!host->engine.new_pass().can_keep_state(sequence)) {
-    Impl* richest =
-        std::ranges::max(host->sessions, {}, [](const Impl* other) { return other->snapshots.size(); });
+    SessionState* richest = std::ranges::max(
+        host->sessions, {}, [](const SessionState* other) { return other->snapshots.size(); });
     if (!richest->snapshots.thin(richest->length())) throw Error("every recurrent state is in use");
   }
 }
 
-void Session::Impl::rewrite(int keep, std::span<const Token> suffix) {
+Progress SessionState::rewrite(int keep, std::span<const Token> suffix, const ProgressCallback& on_progress) {
   Engine& engine = host->engine;
   engine.limits().check_tokens(suffix);
   engine.limits().check_length(keep + suffix.size());
@@ -53,8 +69,9 @@ void Session::Impl::rewrite(int keep, std::span<const Token> suffix) {
   unread.insert(unread.end(), suffix.begin(), suffix.end());
   if (const int room = engine.pool().available() + sequence.freed_by_truncating(start.position);
       room < std::ssize(unread)) {
-    fail("the KV cache has room for {} more tokens, not {}: other sessions of this model hold the rest", room,
-         unread.size());
+    fail<CapacityError>(
+        "the KV cache has room for {} more tokens, not {}: other sessions of this model hold the rest", room,
+        unread.size());
   }
 
   ++changes;
@@ -63,16 +80,27 @@ void Session::Impl::rewrite(int keep, std::span<const Token> suffix) {
   sequence.truncate(start.position);
   sequence.state = std::move(start.state);
   final_state = std::move(start.final_state);
-  for (std::span<const Token> rest = unread; !rest.empty();) {
-    take_snapshot();
+  const int most = engine.device().has_graphs() ? engine.limits().rows : kCpuRows;
+  Progress progress{0, static_cast<int>(unread.size())};
+  while (progress.read_tokens < progress.total_tokens && (!on_progress || on_progress(progress))) {
+    const int left = progress.total_tokens - progress.read_tokens;
+    take_snapshot(progress.read_tokens == 0 && start.position == keep);
     make_room_for_state();
-    Pass pass = engine.new_pass(static_cast<int>(rest.size()));
-    const auto chunk = rest.first(std::min<std::size_t>(pass.room(sequence), rest.size()));
-    rest = rest.subspan(chunk.size());
-    pass.add(sequence, chunk, {.outputs = 1});
-    final_state = engine.fetch(engine.step(pass, final_state), 0);
+    Pass pass = engine.new_pass(left);
+    const auto chunk = std::span(unread).subspan(
+        progress.read_tokens, std::min({pass.room(sequence), most,
+                                        suffix.empty() && left > 4 * kNearEnd ? left - kNearEnd : left}));
+    try {
+      pass.add(sequence, chunk, {.outputs = 1});
+      final_state = engine.fetch(engine.step(pass, final_state), 0);
+    } catch (...) {
+      forget();
+      throw;
+    }
     tokens.insert(tokens.end(), chunk.begin(), chunk.end());
+    progress.read_tokens += static_cast<int>(chunk.size());
   }
+  return progress;
 }
 
 }  // namespace ratoon

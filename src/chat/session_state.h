@@ -20,7 +20,7 @@ struct Host::Shared {
   // Recursive, so that a callback that uses a session gets an error and not a deadlock.
   std::recursive_mutex mutex;
   bool busy = false;
-  std::vector<Session::Impl*> sessions;
+  std::vector<SessionState*> sessions;
 };
 
 // The engine, for one operation of one session.
@@ -38,17 +38,20 @@ class Turn {
 
 // All of it stands at the end of `tokens`. The next token is not part of it: that depends on how it is drawn,
 // and comes from `final_state` when a reply begins. Call the methods during a Turn.
-struct Session::Impl {
-  explicit Impl(std::shared_ptr<Host::Shared> shared);
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
-  ~Impl();
+struct SessionState {
+  explicit SessionState(std::shared_ptr<Host::Shared> shared);
+  SessionState(const SessionState&) = delete;
+  SessionState& operator=(const SessionState&) = delete;
+  ~SessionState();
 
   int length() const { return static_cast<int>(tokens.size()); }
 
   // Makes the tokens the first `keep` of the present ones, then `suffix`.
-  void rewrite(int keep, std::span<const Token> suffix);
-  void take_snapshot();
+  Progress rewrite(int keep, std::span<const Token> suffix, const ProgressCallback& on_progress = {});
+  // `asked` marks a place where the caller ended a call, and so is likely to come back to.
+  void take_snapshot(bool asked);
+  // For when a pass has failed, and the sequence may be ahead of the tokens.
+  void forget();
   // Gives up snapshots until the recurrent state can be advanced.
   void make_room_for_state();
 

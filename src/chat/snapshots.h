@@ -13,14 +13,15 @@ class Snapshots {
     int position = 0;
     State state;
     FinalState final_state;
+    bool asked = false;  // a call ended here
   };
 
-  void add(Snapshot snapshot) { kept_[snapshot.position] = std::move(snapshot); }
+  void add(Snapshot snapshot);
   // The last one at or before `position`; failing that, the empty sequence.
   Snapshot nearest(int position) const;
   void drop_after(int position) { kept_.erase(kept_.upper_bound(position), kept_.end()); }
 
-  // Drops the one whose loss leaves the smallest gap for its age, so that they lie denser toward the end.
+  // Drops the one that saves the least expected reading, so that they lie denser toward the end.
   // Returns false if there is none.
   bool thin(int length);
   std::size_t size() const { return kept_.size(); }

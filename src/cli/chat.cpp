@@ -42,30 +42,42 @@ int lasting_length(const ChatOutline& outline, const Conversation& conversation,
   return std::max(shared_length(prompt, outline.encode(next)) - 1, 0);
 }
 
+// Reasoning that was cut off is closed, or the template would keep it as the answer.
+std::string as_message(const ChatOutline& outline, std::span<const Token> prompt, const std::string& reply) {
+  const std::string ending =
+      outline.checkpoint().tokenizer.decode(prompt.last(std::min<std::size_t>(prompt.size(), 4)));
+  const bool reasoned = ending.ends_with("<think>\n") || reply.starts_with("<think>");
+  return reasoned && reply.find("</think>") == std::string::npos ? reply + "\n</think>\n\n" : reply;
+}
+
 // Returns the conversation with the reply, or with as much as there was before Ctrl-C.
 Conversation take_turn(const ChatOutline& outline, const Host& host, Session& session,
-                       const Conversation& conversation, const DecodeOptions& options) {
+                       const Conversation& conversation, DecodeOptions options) {
   const Stopwatch watch;
   const std::vector<Token> prompt = outline.encode(conversation);
   check_room(prompt, host.max_context(), kAdvice);
+  options.on_progress = [](const Progress& /*progress*/) { return !interrupted; };
 
-  // A prefill ends with a snapshot, and this one is where the next turn will cut the session back to.
-  const int held = shared_length(prompt, session.tokens());
+  // A call ends with a snapshot, and this one is where the next turn will cut the session back to.
   const int lasting = lasting_length(outline, conversation, prompt);
-  if (held < lasting) {
-    const Boundary boundary = session.truncate_or_restore(held);
-    session.prefill_append(std::span(prompt).subspan(held, lasting - held), held, boundary);
+  int read = 0;
+  if (shared_length(prompt, session.tokens()) < lasting) {
+    read =
+        session
+            .generate(std::span(prompt).first(lasting), {.max_tokens = 0, .on_progress = options.on_progress})
+            .read_tokens;
   }
   const double prefill_ms = watch.elapsed_ms();
 
   const Reply reply = stream_reply(outline, session, prompt, options, [](std::string_view text) {
     print(text);
-    return !interrupted.exchange(false);
+    return !interrupted;
   });
+  interrupted = false;
   print("\n");
   note(fmt::format("[{}; read {} of {} prompt tokens in {:.0f} ms]\n", describe(reply, options),
-                   prompt.size() - held, prompt.size(), prefill_ms + reply.first_token_ms));
-  return conversation.with_message("assistant", reply.text);
+                   read + reply.generation.read_tokens, prompt.size(), prefill_ms + reply.first_token_ms));
+  return conversation.with_message("assistant", as_message(outline, prompt, reply.text));
 }
 
 // A line, and the next for as long as one ends with a backslash.

@@ -167,7 +167,7 @@ FlagGroup engine_flags(EngineOptions& options) {
               count_flag("--max-context", options.max_context,
                          "Tokens to plan memory for [the model's limit, or what fits]"),
               count_flag("--snapshot-budget-mb", options.snapshot_budget_mb,
-                         "Memory for a hybrid model's saved states, at most"),
+                         "Memory for a hybrid model's saved states; at least 4 are kept"),
               fused_kernels_flag(options.fused_kernels),
               sign_flag("--cuda-graphs", options.cuda_graphs, "Replay passes as CUDA graphs"),
               count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),

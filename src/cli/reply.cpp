@@ -97,7 +97,8 @@ Reply stream_reply(const ChatOutline& outline, Session& session, std::span<const
   };
   const Stopwatch watch;
   int count = 0;
-  reply.generation = session.generate(prompt, options, [&](Token token) {
+  reply.generation = session.generate(prompt, options, [&](const YieldedToken& yielded) {
+    const Token token = yielded.token;
     if (count++ == 0) reply.first_token_ms = watch.elapsed_ms();
     return outline.is_end(token) || emit(stream.push(outline.checkpoint().tokenizer.bytes(token)));
   });

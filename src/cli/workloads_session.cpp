@@ -30,11 +30,11 @@ DecodeOptions greedy(int tokens, int drafts) {
 }
 
 // The time from each pass's first token to the next pass's.
-std::vector<double> time_cycles(Session::Impl& session, int runs, int drafts, int accepted) {
+std::vector<double> time_cycles(SessionState& session, int runs, int drafts, int accepted) {
   std::vector<double> times;
   int yielded = 0;
   Stopwatch watch;
-  const TokenCallback lap = [&](Token /*token*/) {
+  const TokenCallback lap = [&](const YieldedToken& /*token*/) {
     if (yielded++ % (accepted + 1) > 0) return true;
     times.push_back(std::exchange(watch, {}).elapsed_ms());
     return std::ssize(times) < kWarmRuns + runs;
@@ -74,7 +74,7 @@ int SessionWorkload::context_for(int runs) const {
 SessionTimes SessionWorkload::measure(const Host& host, int runs) const {
   if (step == Step::cycle && !host.has_mtp()) fail("cycle-27b needs a model with an MTP head");
   const Turn turn(*host.shared());
-  Session::Impl session(host.shared());
+  SessionState session(host.shared());
   const int held = step == Step::prefill ? 0 : tokens;
   session.rewrite(0, draw_tokens(host, held, 0));
   if (step == Step::decode) return {time_cycles(session, runs, 0, 0)};
@@ -94,7 +94,7 @@ SessionTimes SessionWorkload::measure(const Host& host, int runs) const {
     if (run >= 0) times.ms.push_back(reading.elapsed_ms());
     if (session.length() == host.max_context()) continue;
     const Stopwatch replying;
-    const TokenCallback first = [&](Token /*token*/) {
+    const TokenCallback first = [&](const YieldedToken& /*token*/) {
       if (run >= 0) times.streamed_ms.push_back(read_ms + replying.elapsed_ms());
       return false;
     };

@@ -18,9 +18,10 @@ std::size_t graph_budget(const EngineOptions& options) {
   return static_cast<std::size_t>(options.graph_budget_mb) << 20;
 }
 
-// A question with long answers needs four states at once. More than the most would seldom be used.
+// A question with long answers needs four states at once, and decisions gain little from many more.
 constexpr std::size_t kLeastStates = 4;
-constexpr std::size_t kMostStates = 64;
+constexpr std::size_t kMostDecisionStates = 32;
+constexpr std::size_t kMostStates = 4096;
 
 std::string kv_format(KvCache cache) {
   if (cache == KvCache::automatic) return "";
@@ -125,7 +126,8 @@ void Engine::plan_memory(const Architecture& architecture, const Weights& weight
       spec->states = 1;
       const std::size_t allowed = (static_cast<std::size_t>(options.snapshot_budget_mb) << 20) /
                                   device_->recurrence_bytes(*spec).per_state;
-      spec->states = state_count_ = static_cast<int>(std::clamp(allowed, kLeastStates, kMostStates));
+      spec->states = state_count_ = static_cast<int>(
+          std::clamp(allowed, kLeastStates, drafts_ == Drafts::yes ? kMostStates : kMostDecisionStates));
       recurrent = device_->recurrence_bytes(*spec);
     }
     const auto plan_for = [&](const EngineOptions& chosen, int context) {
@@ -153,13 +155,18 @@ void Engine::plan_memory(const Architecture& architecture, const Weights& weight
         advice += fmt::format("; --kv-cache {} would fit", kv_format(cache));
       }
     }
-    if (state_count_ > static_cast<int>(kLeastStates))
-      advice += "; a lower --snapshot-budget-mb would free some";
+    if (const std::size_t spare =
+            (std::max<std::size_t>(state_count_, kLeastStates) - kLeastStates) * recurrent.per_state;
+        memory_.total() - spare <= budget) {
+      advice += "; a lower --snapshot-budget-mb would fit";
+    }
+    if (advice.empty()) advice = "; no flag would make it fit, so use a smaller model or another device";
     fail<DeviceError>(
-        "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {} tokens, scratch {}), "
+        "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {} tokens{}, scratch {}), "
         "and {} MiB can be used{}",
         device_->name(), memory_.total() >> 20, memory_.weights >> 20, memory_.cache >> 20, least,
-        memory_.scratch >> 20, budget >> 20, advice);
+        state_count_ > 0 ? fmt::format(" and {} recurrent states", state_count_) : "", memory_.scratch >> 20,
+        budget >> 20, advice);
   }
 }
 
@@ -192,6 +199,8 @@ void Engine::warm_up() {
     device_->tune(rows, advance);
     room = room && graphs_->prepare(rows, advance);
   }
+  // A stream of tokens must not stall for a capture.
+  if (graphs_ && drafts_ == Drafts::yes) graphs_->freeze();
 }
 
 }  // namespace ratoon

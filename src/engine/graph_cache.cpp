@@ -39,6 +39,7 @@ void GraphCache::run(int key, const std::function<void()>& launches) {
     return;
   }
   launches();
+  if (frozen_) return;
   find(key);
   capture(key, launches);
   for (; over_limit(); ++stats_.evictions) entries_.pop_back();

@@ -20,6 +20,9 @@ class GraphCache {
   // Captures without running or evicting. Returns whether there was room.
   bool prepare(int key, const std::function<void()>& launches);
 
+  // From now on, a new key runs directly and is not captured.
+  void freeze() { frozen_ = true; }
+
   bool enabled() const { return !device_.fallbacks().contains("graphs"); }
   GraphStats stats() const;
 
@@ -38,6 +41,7 @@ class GraphCache {
   std::size_t max_bytes_;
   std::list<Entry> entries_;   // the most recently used first
   std::size_t fallbacks_ = 0;  // how many the device had when they were captured
+  bool frozen_ = false;
   GraphStats stats_;
 };
 

@@ -8,7 +8,7 @@
 namespace ratoon {
 namespace {
 
-int number_of(const State& state) { return state ? state->run.first : 0; }
+int number_of(const State& state) { return state ? *state : 0; }
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void PassLimits::check_length(std::size_t length) const {
 
 RecurrentSpan advance_state(State& state, RowPool& states, RowRun rows) {
   const int from = number_of(state);
-  if (state.use_count() != 1) state = std::make_shared<Lease>(states, states.take(1)[0]);
+  if (state.use_count() != 1) state = take_state(states);
   return {rows.first, rows.count, from, number_of(state)};
 }
 

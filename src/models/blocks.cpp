@@ -3,12 +3,6 @@
 #include "device/kv_format.h"
 
 namespace ratoon {
-namespace {
-
-// Up to here a pass has too few queries to fill a GPU.
-constexpr int kFewRows = 128;
-
-}  // namespace
 
 MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias)
     : norm(load.vector(layer + ".post_attention_layernorm.weight", c.width, c.norm_offset)),
@@ -24,9 +18,10 @@ Vocabulary::Vocabulary(Loader& load, const DecoderConfig& c, const std::string& 
   head = tied ? embedding : load.matrix({output}, c.width);
 }
 
-Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest)
+Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest, int few_rows)
     : c_(config),
       max_rows_(plan.rows),
+      few_rows_(few_rows),
       frequencies_(load.constant(c_.frequencies)),
       angles_(load.scratch(plan.rows, 2 * frequencies_.cols, DType::float32)),
       residual_(load.scratch(plan.rows, c_.width)),
@@ -41,13 +36,11 @@ AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string&
   if (!kv_format.empty()) site.extra["kv_format"] = kv_format;
   AttentionSpec spec;
   spec.add_site("self", site);
-  site.max_q_seq = kFewRows;
+  site.max_q_seq = few_rows_;
   site.kv_site = "self";
   site.extra["split_keys"] = "true";
   return spec.add_site("few", site);
 }
-
-const char* Blocks::site_for(const PassInputs& pass) { return pass.rows() <= kFewRows ? "few" : "self"; }
 
 Tensor Blocks::projected(int rows, const Matrix& matrix) const {
   return {projected_.data, projected_.type, rows, matrix.outputs, round_up(matrix.outputs, 8)};

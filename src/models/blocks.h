@@ -30,11 +30,12 @@ struct Vocabulary {
 class Blocks {
  public:
   // `widest` is the most outputs of a product that reads the hidden state, the MLP's aside.
-  Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest);
+  // A pass of up to `few_rows` splits long sequences, which fills a GPU but costs a launch for each layer.
+  Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest, int few_rows);
 
-  // Self-attention has two sites over the same keys and values. That for few rows splits long sequences.
+  // Self-attention has two sites over the same keys and values, one of them for few rows.
   AttentionSpec attention_spec(int layers, int kv_rows, const std::string& kv_format) const;
-  static const char* site_for(const PassInputs& pass);
+  const char* site_for(const PassInputs& pass) const { return pass.rows() <= few_rows_ ? "few" : "self"; }
 
   Tensor residual(int rows) const { return residual_.top(rows); }
   // The normalised state that a block reads, and then the block's output.
@@ -54,7 +55,7 @@ class Blocks {
 
  private:
   DecoderConfig c_;
-  int max_rows_;
+  int max_rows_, few_rows_;
   OwnedTensor frequencies_, angles_, residual_, hidden_, projected_, gate_up_, gated_;
 };
 

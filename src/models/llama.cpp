@@ -47,7 +47,7 @@ class Llama final : public Model {
       : c_(config),
         vocabulary_(load, c_, "model.embed_tokens"),
         final_norm_(load.vector("model.norm.weight", c_.width)),
-        blocks_(load, c_, plan, c_.q_width() + 2 * c_.kv_width()),
+        blocks_(load, c_, plan, c_.q_width() + 2 * c_.kv_width(), /*few_rows=*/128),
         output_residual_(load.scratch(plan.outputs, c_.width)) {
     for (int i = 0; i < c_.layers; ++i) layers_.emplace_back(load, c_, "model.layers." + std::to_string(i));
     load.require_absent("model.layers." + std::to_string(c_.layers) + ".input_layernorm.weight");
@@ -61,7 +61,7 @@ class Llama final : public Model {
   }
 
   void plan(Runtime& run, const PassInputs& pass) const override {
-    run.attention.plan(Blocks::site_for(pass), pass.spans, run.device.stream());
+    run.attention.plan(blocks_.site_for(pass), pass.spans, run.device.stream());
     run.attention.plan(kReadout, pass.output_spans, run.device.stream());
   }
 
@@ -72,7 +72,7 @@ class Llama final : public Model {
     for (int i = 0;; ++i) {
       blocks_.store_qkv(run, layers_[i].attention, i, pass);
       if (i + 1 == c_.layers) break;
-      finish(run, Blocks::site_for(pass), i, pass.spans, x, layers_[i + 1].norm);
+      finish(run, blocks_.site_for(pass), i, pass.spans, x, layers_[i + 1].norm);
     }
   }
 
@@ -83,7 +83,7 @@ class Llama final : public Model {
     };
     const Tensor x = output_residual_.top(static_cast<int>(pass.outputs.size()));
     run.device.copy_rows(blocks_.residual(pass.rows()), pass.outputs, x, {});
-    run.device.copy_rows(queries(Blocks::site_for(pass)), pass.outputs, queries(kReadout), {});
+    run.device.copy_rows(queries(blocks_.site_for(pass)), pass.outputs, queries(kReadout), {});
     finish(run, kReadout, last, pass.output_spans, x, final_norm_);
     return blocks_.hidden(x.rows);
   }

@@ -116,7 +116,8 @@ class Hybrid final : public Model, DraftHead {
         prefix_(load.has("model.language_model.norm.weight") ? "model.language_model." : "model."),
         vocabulary_(load, c_, prefix_ + "embed_tokens"),
         final_norm_(load.vector(prefix_ + "norm.weight", c_.width, 1)),
-        blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width()))),
+        blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width())),
+                /*few_rows=*/512),
         mixed_(load.scratch(plan.rows, c_.value_width())),
         states_(load.scratch(1 + plan.rows, c_.width)) {
     c_.delta.max_rows = plan.rows;
@@ -136,7 +137,7 @@ class Hybrid final : public Model, DraftHead {
   std::optional<RecurrenceSpec> recurrence_spec() const override { return c_.delta; }
 
   void plan(Runtime& run, const PassInputs& pass) const override {
-    run.attention.plan(Blocks::site_for(pass), pass.spans, run.device.stream());
+    run.attention.plan(blocks_.site_for(pass), pass.spans, run.device.stream());
   }
 
   // Every row is finished, since the draft head reads them all.
@@ -173,7 +174,7 @@ class Hybrid final : public Model, DraftHead {
   Tensor attend(Runtime& run, const Layer& layer, const PassInputs& pass) {
     const Tensor all = blocks_.store_qkv(run, layer.attention, layer.index, pass);
     const Tensor attended = blocks_.queries(
-        run.attention.run(Blocks::site_for(pass), layer.index, pass.spans, run.device.stream()), all.rows);
+        run.attention.run(blocks_.site_for(pass), layer.index, pass.spans, run.device.stream()), all.rows);
     run.device.gate(attended, all.slice_cols(all.cols - attended.cols, attended.cols), Gate::sigmoid);
     return attended;
   }

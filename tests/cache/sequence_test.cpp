@@ -39,8 +39,10 @@ TEST(Sequence, TruncatingNeverFreesWhatAForkReads) {
   parent.truncate(4);
   EXPECT_EQ(parent.extend(1), (Runs{{10, 1}}));
   EXPECT_EQ(fork->runs(), (Runs{{0, 10}}));
+  fork->truncate(6);
+  EXPECT_EQ(pool.available(), 13);
   fork.reset();
-  EXPECT_EQ(parent.freed_by_truncating(5), 6);
+  EXPECT_EQ(parent.freed_by_truncating(1), 4);
   EXPECT_EQ(parent.extend(1), (Runs{{4, 1}}));
   EXPECT_EQ(pool.available(), 14);
 }

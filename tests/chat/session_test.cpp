@@ -27,12 +27,17 @@ DecodeOptions sampled(int tokens, std::optional<int> drafts, std::uint64_t seed 
   return {tokens, drafts, {.temperature = 2, .seed = seed}};
 }
 
+// Wide enough that an error is a sum of many roundings, and so has a steady size.
+std::shared_ptr<const Architecture> architecture(Tiny kind) {
+  return test::tiny_architecture(kind, 3, 32, 128);
+}
+
 // Reads a prompt cold, then one token at a time.
 class PlainLoop {
  public:
   PlainLoop(Tiny kind, EngineOptions options)
-      : engine_(*test::tiny_architecture(kind, 3, 32), test::tiny_weights(),
-                (options.cuda_graphs = false, options), Engine::Drafts::yes),
+      : engine_(*architecture(kind), test::tiny_weights(), (options.cuda_graphs = false, options),
+                Engine::Drafts::yes),
         sequence_(engine_.pool()) {}
 
   Logits read(const Tokens& prompt) {
@@ -76,22 +81,16 @@ class PlainLoop {
   FinalState state_;
 };
 
-// On the CPU a session equals a cold run bit for bit. On a GPU it is at most twice as far from the CPU.
-class Distance {
- public:
-  void add(const Logits& session, const Logits& cold, const Logits& on_cpu) {
-    ASSERT_EQ(session.size(), on_cpu.size());
-    for (std::size_t i = 0; i < session.size(); ++i) {
-      session_ += std::pow(session[i] - on_cpu[i], 2);
-      cold_ += std::pow(cold[i] - on_cpu[i], 2);
-    }
-  }
-  void check() const { EXPECT_LE(std::sqrt(session_), 2 * std::sqrt(cold_)); }
+double distance(const Logits& a, const Logits& b) {
+  double squares = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) squares += std::pow(a[i] - b.at(i), 2);
+  return std::sqrt(squares);
+}
 
- private:
-  double session_ = 0;
-  double cold_ = 0;
-};
+// On the CPU, where `cold` is `on_cpu`, this is equality.
+void expect_as_near(const Logits& session, const Logits& cold, const Logits& on_cpu) {
+  EXPECT_LE(distance(session, on_cpu), 2 * distance(cold, on_cpu));
+}
 
 class Sessions : public test::OnTarget {
  protected:
@@ -118,7 +117,7 @@ class Sessions : public test::OnTarget {
   }
 
   static Host host(Tiny kind, const EngineOptions& options) {
-    return {*test::tiny_architecture(kind, 3, 32), test::tiny_weights(), options};
+    return {*architecture(kind), test::tiny_weights(), options};
   }
 };
 RATOON_ON_EVERY_TARGET(Sessions);
@@ -129,7 +128,6 @@ TEST_P(Sessions, TheFiveGates) {
     PlainLoop plain(Tiny::hybrid, chosen);
     PlainLoop cpu(Tiny::hybrid, on_the_cpu(chosen));
     Session session = host(Tiny::hybrid, chosen).new_session();
-    Distance distance;
     for (const int length : {9, 128, 512, 4096}) {
       SCOPED_TRACE(testing::Message() << "format " << int(format) << ", " << length << " tokens");
       const Tokens prompt = some_tokens(length, length % 7);
@@ -142,8 +140,8 @@ TEST_P(Sessions, TheFiveGates) {
       const Boundary boundary = session.prefill_empty(prompt);
       EXPECT_EQ(session.logits(), cold);
       Tokens streamed;
-      const Generation reply = session.decode_spec_stream(greedy, boundary, [&](Token token) {
-        streamed.push_back(token);
+      const Generation reply = session.decode_spec_stream(greedy, boundary, [&](const YieldedToken& yielded) {
+        streamed.push_back(yielded.token);
         return true;
       });
       EXPECT_EQ(reply.tokens, wanted);
@@ -153,7 +151,7 @@ TEST_P(Sessions, TheFiveGates) {
       const int half = length / 2 + 1;
       session.prefill_append(std::span(prompt).subspan(half), half,
                              session.prefill_empty(std::span(prompt).first(half)));
-      distance.add(session.logits(), cold, exact);
+      expect_as_near(session.logits(), cold, exact);
       if (on_cpu()) EXPECT_EQ(session.decode_spec_stream(greedy, session.boundary()).tokens, wanted);
 
       // So does a prompt that diverges from the held one.
@@ -161,10 +159,9 @@ TEST_P(Sessions, TheFiveGates) {
       const Boundary cut = session.truncate_or_restore(shared);
       session.prefill_append(some_tokens(5, 3), shared, cut);
       EXPECT_EQ(session.generate(prompt, {0}).boundary.position(), length);
-      distance.add(session.logits(), cold, exact);
+      expect_as_near(session.logits(), cold, exact);
       if (on_cpu()) EXPECT_EQ(session.generate(prompt, greedy).tokens, wanted);
     }
-    distance.check();
   }
 }
 
@@ -190,6 +187,35 @@ TEST_P(Sessions, ASeedGivesTheSameReplyForAnyNumberOfDrafts) {
       }
     }
   }
+}
+
+TEST_P(Sessions, APromptOfSeveralPassesCanBeCancelledAndGoneOnWith) {
+  // On a GPU the reply crosses a position where the keys' splits change size.
+  const Tokens prompt = some_tokens(on_cpu() ? 1500 : 32750);
+  const EngineOptions chosen = options(static_cast<int>(prompt.size()) + 40);
+  const Host model = host(Tiny::hybrid, chosen);
+  Session session = model.new_session();
+  const Generation stopped =
+      session.generate(prompt, {.on_progress = [](const Progress& now) { return now.read_tokens == 0; }});
+  EXPECT_EQ(stopped.finish_reason, FinishReason::cancelled);
+  EXPECT_EQ(session.tokens(), Tokens(prompt.begin(), prompt.begin() + stopped.read_tokens));
+  const Generation rest =
+      session.generate(prompt, {.max_tokens = 0, .on_progress = [](const Progress&) { return true; }});
+  EXPECT_EQ(stopped.read_tokens + rest.read_tokens, prompt.size());
+
+  PlainLoop cold(Tiny::hybrid, chosen);
+  PlainLoop cpu(Tiny::hybrid, on_the_cpu(chosen));
+  expect_as_near(session.logits(), cold.read(prompt), cpu.read(prompt));
+  const SessionState& held = *model.shared()->sessions[0];
+  expect_as_near(PlainLoop::draft_logits(model.shared()->engine, held.sequence, held.final_state),
+                 cold.drafts(), cpu.drafts());
+  const Tokens wanted = session.fork().generate(prompt, sampled(30, 0)).tokens;
+  for (const int drafts : {1, 5, 8})
+    EXPECT_EQ(session.fork().generate(prompt, sampled(30, drafts)).tokens, wanted);
+
+  // Going back reads from the start of the pass that held the place.
+  const Tokens shorter(prompt.begin(), prompt.begin() + stopped.read_tokens + 7);
+  EXPECT_EQ(session.generate(shorter, {0}).read_tokens, 7);
 }
 
 TEST_P(Sessions, PenaltiesAndFiltersDoNotDependOnDrafts) {
@@ -225,10 +251,14 @@ TEST_P(Sessions, TheStateStandsAtTheLastTokenYielded) {
                 Tokens(whole.tokens.begin() + count, whole.tokens.end()));
     };
     check(sampled(count, 8), {}, FinishReason::length);
-    check(sampled(16, 8), [left = count](Token) mutable { return --left > 0; }, FinishReason::cancelled);
+    check(
+        sampled(16, 8), [left = count](const YieldedToken&) mutable { return --left > 0; },
+        FinishReason::cancelled);
     check(
         sampled(16, 8),
-        [left = count](Token) mutable { return --left > 0 ? true : throw std::logic_error("stop"); },
+        [left = count](const YieldedToken&) mutable {
+          return --left > 0 ? true : throw std::logic_error("stop");
+        },
         FinishReason::cancelled);
     const Token last = whole.tokens[count - 1];
     if (std::ranges::find(whole.tokens, last) - whole.tokens.begin() < count - 1) continue;
@@ -247,8 +277,6 @@ TEST_P(Sessions, AnyHistoryEqualsAColdRun) {
     const Host model = host(kind, chosen);
     PlainLoop cold(kind, chosen);
     PlainLoop cpu(kind, on_the_cpu(chosen));
-    Distance logits;
-    Distance drafts;
     const auto below = [&](int limit) { return static_cast<int>(random_() % limit); };
     {
       std::vector<Session> sessions;
@@ -265,10 +293,11 @@ TEST_P(Sessions, AnyHistoryEqualsAColdRun) {
           expected = joined(expected, suffix);
         } else if (action <= 2) {
           const int wanted = action == 1 ? 99 : 1 + below(9);
-          session.decode_spec_stream(sampled(12, below(9), step), session.boundary(), [&](Token token) {
-            expected.push_back(token);
-            return std::ssize(expected) < length + wanted;
-          });
+          session.decode_spec_stream(sampled(12, below(9), step), session.boundary(),
+                                     [&](const YieldedToken& yielded) {
+                                       expected.push_back(yielded.token);
+                                       return std::ssize(expected) < length + wanted;
+                                     });
         } else if (action == 3) {
           expected.resize(session.truncate_or_restore(below(length + 1)).position());
         } else if (sessions.size() < 3) {
@@ -280,16 +309,14 @@ TEST_P(Sessions, AnyHistoryEqualsAColdRun) {
         ASSERT_EQ(sessions[index].tokens(), expected);
         if (expected.empty()) continue;
         const Logits exact = cpu.read(expected);
-        logits.add(sessions[index].logits(), cold.read(expected), exact);
-        for (const Session::Impl* held : model.shared()->sessions) {
+        expect_as_near(sessions[index].logits(), cold.read(expected), exact);
+        for (const SessionState* held : model.shared()->sessions) {
           if (held->tokens != expected) continue;
-          drafts.add(PlainLoop::draft_logits(model.shared()->engine, held->sequence, held->final_state),
-                     cold.drafts(), cpu.drafts());
+          expect_as_near(PlainLoop::draft_logits(model.shared()->engine, held->sequence, held->final_state),
+                         cold.drafts(), cpu.drafts());
         }
       }
     }
-    logits.check();
-    drafts.check();
     Engine& engine = model.shared()->engine;
     EXPECT_EQ(engine.pool().available(), 400 + engine.limits().rows);
     if (kind == Tiny::hybrid) EXPECT_EQ(engine.states()->available(), engine.state_count());
@@ -329,14 +356,14 @@ TEST_P(Sessions, BadInputLeavesTheSessionAsItWas) {
   refused([&] { session.truncate_or_restore(31); }, "from 0 to the session's 30 tokens");
   refused([&] { session.generate(Tokens{1}, {.draft_tokens = 9}); }, "draft_tokens must be from 0 to 8");
   refused([&] { session.generate(Tokens{1}, {.sampling = {.top_p = NAN}}); }, "top_p");
-  refused(
+  EXPECT_THAT(
       [&] {
         for (std::vector<Session> forks;;) forks.push_back(session.fork());
       },
-      "snapshot_budget_mb");
+      throws<CapacityError>("snapshot_budget_mb"));
   EXPECT_EQ(session.logits(), before);
 
-  const Generation reply = session.decode_spec_stream(sampled(99, 8), now, [&](Token) {
+  const Generation reply = session.decode_spec_stream(sampled(99, 8), now, [&](const YieldedToken&) {
     refused([&] { session.logits(); }, "callback");
     return true;
   });
@@ -359,6 +386,18 @@ TEST(Drafts, GrowWithAcceptanceAndAreTriedAgainAfterAPause) {
   EXPECT_EQ(policy.choose(0.16), 0);
   for (int i = 0; i < 30; ++i) policy.record(0, 0);
   EXPECT_GT(policy.choose(0.16), 0);
+}
+
+TEST(Snapshots, ACallersBoundaryOutlivesALongReply) {
+  Snapshots snapshots;
+  const auto add = [&](int position, bool asked) {
+    snapshots.add({.position = position, .asked = asked});
+    if (snapshots.size() > 8) snapshots.thin(position);
+  };
+  for (int position = 8000; position < 100000; position += 8000) add(position, false);
+  add(100000, true);
+  for (int position = 100003; position < 120000; position += 512) add(position, position == 100003);
+  EXPECT_EQ(snapshots.nearest(100001).position, 100000);
 }
 
 TEST(Snapshots, ThinWithAge) {

@@ -225,7 +225,7 @@ TEST_P(LongAttention, AGraphFollowsLaterPlans) {
 }
 
 TEST_P(LongAttention, TheFallbackServesASplitPlan) {
-  device_->inject_launch_failure("attention");
+  device_->attempt("attention", [] { throw LaunchError("refused"); });
   for (const char* format : kFormats) {
     SCOPED_TRACE(format);
     make(causal(2, 1, 32, 4), format);

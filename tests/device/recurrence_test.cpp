@@ -269,7 +269,7 @@ TEST_P(Recurrences, FallsBackWhenChunksAreRefused) {
   if (on_cpu() || dtype() == DType::float32) GTEST_SKIP() << "no chunks";
   start(kWide, 32);
   expect_pass({{0, 20, 0, 1}}, 32);
-  device_->inject_launch_failure("delta_chunked");
+  device_->attempt("delta_chunked", [] { throw LaunchError("refused"); });
   expect_pass({{0, 20, 1, 1}, {20, 5, 1, 0}}, 32, 5);
   EXPECT_TRUE(device_->fallbacks().contains("delta_chunked"));
 }

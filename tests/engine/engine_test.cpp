@@ -79,6 +79,14 @@ TEST_P(Engines, AttentionFallsBackToThePlainKernel) {
   EXPECT_THAT(engine->status().fallbacks.at("attention"), HasSubstr("cannot be launched"));
 }
 
+TEST_P(Engines, DeltaNetFallsBackFromChunksToRows) {
+  if (on_cpu() || dtype() == DType::float32) GTEST_SKIP() << "this already runs by rows";
+  const auto engine = tiny_engine(options(), 2, test::Tiny::hybrid);
+  engine->device().inject_launch_failure("delta_chunked");
+  EXPECT_THAT(predict(*engine, 90), near(predict(*tiny_engine(options(), 2, test::Tiny::hybrid), 90)));
+  EXPECT_THAT(engine->status().fallbacks.at("delta_chunked"), HasSubstr("cannot be launched"));
+}
+
 TEST_P(Engines, GraphsChangeNoBitAndKeepTheirLimits) {
   if (!device_->has_graphs()) GTEST_SKIP() << "this device has no graphs";
   EngineOptions limited = options();

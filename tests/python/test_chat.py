@@ -63,11 +63,21 @@ def test_ctrl_c_stops_the_reply_and_keeps_the_conversation(build, seeded):
     assert read <= total - first
 
 
+def test_reasoning_that_was_cut_off_does_not_become_the_answer(tiny):
+    def second_prompt(limit):
+        run = tiny.run(
+            "chat", "--thinking", "--temperature", 0, "--max-tokens", limit, input="Count from 1 to 9.\nHi\n"
+        )
+        return tokens_read(run.stderr)[1][1]
+
+    assert second_prompt(2) == second_prompt(4)
+
+
 @pytest.mark.parametrize("thinking", ["--thinking", "--no-thinking"])
 def test_a_hybrid_model_remembers_and_reads_only_the_last_exchange(tiny, thinking):
     typed = "Remember: the door code is 4821.\nCount from 1 to 5.\nWhat is the door code?\n"
     run = tiny.run("chat", thinking, "--temperature", 0, input=typed)
     assert run.stdout.endswith("The door code is 4821.\n")
     _, (_, before), (read, total) = tokens_read(run.stderr)
-    # The template drops the four tokens, at most, that opened the last reply.
-    assert read <= total - before + 4
+    # The template drops at most four tokens that opened the last reply, and the snapshot is one earlier.
+    assert read <= total - before + 5

@@ -14,15 +14,16 @@ enum class Tiny { dense, hybrid };
 
 // The dense one is a Qwen3, which has every operation that the other dense models have. The hybrid's DeltaNet
 // has the real head size, which a GPU has its own kernel for.
-inline std::shared_ptr<const Architecture> tiny_architecture(Tiny kind, int layers = 2, int head_dim = 8) {
+inline std::shared_ptr<const Architecture> tiny_architecture(Tiny kind, int layers = 2, int head_dim = 8,
+                                                             int width = 24) {
   const char* own = kind == Tiny::dense ? R"("model_type": "qwen3", "attention_bias": true)"
                                         : R"("model_type": "qwen3_5_text", "full_attention_interval": 2,
       "linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_key_head_dim": 128, "linear_value_head_dim": 128)";
   return read_architecture(Config::parse(
       fmt::format(
-          R"({{{}, "vocab_size": {}, "hidden_size": 24, "intermediate_size": 40, "num_hidden_layers": {},
+          R"({{{}, "vocab_size": {}, "hidden_size": {}, "intermediate_size": 40, "num_hidden_layers": {},
       "num_attention_heads": {}, "num_key_value_heads": {}, "head_dim": {}, "max_position_embeddings": 16000000}})",
-          own, kTinyVocab, layers, head_dim > 8 ? 2 : 4, head_dim > 8 ? 1 : 2, head_dim),
+          own, kTinyVocab, width, layers, head_dim > 8 ? 2 : 4, head_dim > 8 ? 1 : 2, head_dim),
       "tiny"));
 }
 
