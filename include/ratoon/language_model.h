@@ -46,7 +46,8 @@ class LanguageModel {
   /// "tools" and "enable_thinking". A special token that its strings spell stays text.
   std::vector<Token> encode_chat(std::string_view conversation) const;
 
-  /// Special tokens are spelled out, and bytes that form no character become U+FFFD.
+  /// Special tokens are spelled out, and bytes that form no character become U+FFFD. An id outside the
+  /// model's vocabulary is an InputError, and one that only pads it gives nothing.
   std::string decode(std::span<const Token> tokens) const;
 
  private:

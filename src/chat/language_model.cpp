@@ -4,7 +4,9 @@
 
 #include "chat/chat_outline.h"
 #include "chat/conversation.h"
+#include "core/error.h"
 #include "engine/engine.h"
+#include "models/architecture.h"
 
 namespace ratoon {
 
@@ -39,7 +41,12 @@ std::vector<Token> LanguageModel::encode_chat(std::string_view conversation) con
 }
 
 std::string LanguageModel::decode(std::span<const Token> tokens) const {
-  return impl_->outline.checkpoint().tokenizer.decode(tokens);
+  const Pretrained& checkpoint = impl_->outline.checkpoint();
+  const int size = checkpoint.architecture->vocab_size();
+  for (const Token token : tokens) {
+    if (token < 0 || token >= size) fail("token {} is outside the model's vocabulary of {}", token, size);
+  }
+  return checkpoint.tokenizer.decode(tokens);
 }
 
 }  // namespace ratoon

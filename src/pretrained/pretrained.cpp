@@ -11,6 +11,26 @@
 #include "models/architecture.h"
 
 namespace ratoon {
+namespace {
+
+// A tensor that the file lacks would come from the checkpoint's own head, and two half heads guess badly.
+std::unique_ptr<Weights> open_whole_head(const std::string& path) {
+  std::unique_ptr<Weights> head = open_mtp_head(path);
+  std::string missing;
+  for (const char* part :
+       {"fc", "pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm", "layers.0.input_layernorm",
+        "layers.0.self_attn.q_proj", "layers.0.self_attn.k_proj", "layers.0.self_attn.v_proj",
+        "layers.0.self_attn.o_proj", "layers.0.self_attn.q_norm", "layers.0.self_attn.k_norm",
+        "layers.0.post_attention_layernorm", "layers.0.mlp.gate_proj", "layers.0.mlp.up_proj",
+        "layers.0.mlp.down_proj"}) {
+    const std::string name = fmt::format("mtp.{}.weight", part);
+    if (!head->has(name)) missing += (missing.empty() ? "" : ", ") + name;
+  }
+  if (!missing.empty()) fail("{}: must hold a whole MTP head, but lacks {}", path, missing);
+  return head;
+}
+
+}  // namespace
 
 Pretrained Pretrained::read(const std::string& name, const CheckpointOptions& options) {
   const CheckpointFolder folder = find_checkpoint(name, options, CheckpointFiles::without_weights);
@@ -29,7 +49,7 @@ std::unique_ptr<Weights> Pretrained::open_weights(const EngineOptions& engine) c
     fail("max_context must be at most the model's {} positions, not {}", positions, engine.max_context);
   }
   open_device(engine.device, engine.dtype, 1);
-  std::unique_ptr<Weights> head = options.mtp.empty() ? nullptr : open_mtp_head(options.mtp);
+  std::unique_ptr<Weights> head = options.mtp.empty() ? nullptr : open_whole_head(options.mtp);
 
   // A branch may have moved since the small files were read, so ask for the same commit.
   CheckpointOptions pinned = options;

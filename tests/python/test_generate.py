@@ -5,8 +5,9 @@ import re
 import subprocess
 
 import pytest
+from checkpoints import HYBRID, TINY, seeded_checkpoint
 from decide_fixtures import EXAMPLES, POSITIONS
-from reply_fixtures import turns
+from reply_fixtures import Speaker, turns
 
 pytest_plugins = ["decide_fixtures", "reply_fixtures"]
 
@@ -154,13 +155,41 @@ def test_a_bad_generation_config(weightless, change):
 
 
 def test_an_mtp_head_that_is_not_one(seeded, tmp_path):
-    import numpy as np
-    from safetensors.numpy import save_file
-
     for path in (seeded.model, seeded.model / "model.safetensors", tmp_path):
         assert 'has no tensors named "mtp.*"' in seeded.refusal("generate", *HELLO, "--mtp", path)
-    save_file({"mtp.norm.weight": np.zeros(4, np.float32)}, tmp_path / "head.safetensors")
-    assert "is not an MTP head that" in seeded.refusal("generate", *HELLO, "--mtp", tmp_path)
+
+
+def test_an_mtp_file_must_hold_the_whole_head(ratoon, seeded, tmp_path):
+    import numpy as np
+    from safetensors.numpy import load_file, save_file
+
+    hybrid = Speaker(ratoon, seeded_checkpoint(tmp_path / "hybrid", **HYBRID))
+    trunk, width = load_file(hybrid.model / "model.safetensors"), TINY["hidden_size"]
+    head = {"mtp.layers.0." + name.split(".3.")[1]: trunk[name] for name in trunk if ".layers.3." in name}
+    for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        head[f"mtp.{norm}.weight"] = np.zeros(width, np.float32)
+    head["mtp.fc.weight"] = np.eye(width, 2 * width, dtype=np.float32)
+    file = tmp_path / "head.safetensors"
+    flags = [*HELLO, "--mtp", file]
+    save_file(head, file)
+    assert hybrid.generate(*flags)["drafter"] == "mtp"
+    assert "is not an MTP head that" in seeded.refusal("generate", *flags)
+
+    save_file(trunk | head, hybrid.model / "model.safetensors")
+    for missing in head:
+        save_file({name: head[name] for name in head if name != missing}, file)
+        assert hybrid.refusal("generate", *flags).endswith(f"lacks {missing}\n")
+    hybrid.write("model.safetensors", "not weights")
+    assert "lacks mtp.fc.weight" in hybrid.refusal("generate", *flags)
+
+
+def test_decode_refuses_ids_outside_the_vocabulary(build, desk_model):
+    size = TINY["vocab_size"]
+    outside = [size, 999999, -1]
+    command = [build / "decode_probe", desk_model, *map(str, [2, size - 1, *outside])]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    refusals = [f"token {token} is outside the model's vocabulary of {size}" for token in outside]
+    assert lines == ["<|im_end|>", "", *refusals]
 
 
 def test_the_example_agrees_with_the_command(build, seeded):
