@@ -1,16 +1,14 @@
 #include "cli/chat.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <csignal>
-#include <iostream>
 #include <memory>
 
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/reply.h"
+#include "cli/terminal.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "decide/stopwatch.h"
@@ -20,14 +18,17 @@ namespace ratoon {
 namespace {
 
 constexpr std::string_view kAdvice = "shorten the message, or start again with /clear";
+constexpr std::string_view kHelp =
+    "/clear         Start a new conversation\n"
+    "/quit, /exit   Leave, as Ctrl-D does\n"
+    "Ctrl-C         Stop a reply, or drop the message in hand\n"
+    "\\ and Enter    Continue the message on the next line\n";
 
 std::atomic<bool> interrupted = false;
 
 // A second Ctrl-C before the first has been heeded ends the program, so that there is always a way out.
 void on_interrupt(int signal) {
-  if (!interrupted.exchange(true)) return;
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
+  if (interrupted.exchange(true)) obey_signal(signal);
 }
 
 int shared_length(std::span<const Token> a, std::span<const Token> b) {
@@ -50,9 +51,10 @@ std::string as_message(const ChatOutline& outline, std::span<const Token> prompt
   return reasoned && reply.find("</think>") == std::string::npos ? reply + "\n</think>\n\n" : reply;
 }
 
-// Returns the conversation with the reply, or with as much as there was before Ctrl-C.
-Conversation take_turn(const ChatOutline& outline, const Host& host, Session& session,
-                       const Conversation& conversation, DecodeOptions options) {
+// Returns the conversation with the reply, or with as much as there was before Ctrl-C. Returns nothing if
+// Ctrl-C came before any of it, or the next turn would have to read the rest of this message.
+std::optional<Conversation> take_turn(const ChatOutline& outline, const Host& host, Session& session,
+                                      const Conversation& conversation, DecodeOptions options) {
   const Stopwatch watch;
   const std::vector<Token> prompt = outline.encode(conversation);
   check_room(prompt, host.max_context(), kAdvice);
@@ -74,28 +76,34 @@ Conversation take_turn(const ChatOutline& outline, const Host& host, Session& se
     return !interrupted;
   });
   interrupted = false;
+  if (reply.generation.tokens.empty()) {
+    note("[interrupted; the message was dropped]\n");
+    return std::nullopt;
+  }
   print("\n");
   note(fmt::format("[{}; read {} of {} prompt tokens in {:.0f} ms]\n", describe(reply, options),
                    read + reply.generation.read_tokens, prompt.size(), prefill_ms + reply.first_token_ms));
   return conversation.with_message("assistant", as_message(outline, prompt, reply.text));
 }
 
-// A line, and the next for as long as one ends with a backslash.
-std::optional<std::string> read_message(bool terminal) {
-  if (terminal) note("\n> ");
-  std::optional<std::string> message = read_line(std::cin);
-  while (message && message->ends_with('\\')) {
-    if (terminal) note("  ");
-    const std::optional<std::string> line = read_line(std::cin);
-    if (!line) break;
-    message->back() = '\n';
-    *message += *line;
+// A line, and the next for as long as one ends with a backslash. Empty after Ctrl-C.
+std::optional<std::string> read_message(LineReader& input) {
+  const bool terminal = input.is_terminal();
+  if (terminal) note("\n");
+  std::optional<Line> line = input.read(terminal ? "> " : "");
+  if (!line) return std::nullopt;
+  std::string message = line->text;
+  while (!line->dropped && message.ends_with('\\')) {
+    line = input.read(terminal ? "  " : "");
+    if (!line) return message;
+    message.back() = '\n';
+    message += line->text;
   }
-  if (terminal && !message) note("\n");
-  return message;
+  return line->dropped ? "" : message;
 }
 
 void chat(const ReplyArguments& arguments) {
+  LineReader input(kHelp);
   const Conversation opening = new_conversation(arguments);
   const ChatOutline outline = read_outline(arguments);
   // If the shortest conversation is refused, so is every other.
@@ -106,11 +114,12 @@ void chat(const ReplyArguments& arguments) {
   Session session = host.new_session();
   Conversation conversation = opening;
   std::signal(SIGINT, on_interrupt);
-  const bool terminal = isatty(STDIN_FILENO) != 0;
-  if (terminal) note("Ctrl-C stops a reply, /clear starts again, and /quit or Ctrl-D leaves.\n");
+  if (input.is_terminal())
+    note("Ctrl-C stops a reply, /help lists the commands, and /quit or Ctrl-D leaves.\n");
 
-  while (const std::optional<std::string> message = read_message(terminal)) {
-    interrupted = false;
+  while (const std::optional<std::string> message = read_message(input)) {
+    // At a terminal's prompt Ctrl-C is a key, so a signal is meant for this message.
+    if (!input.is_terminal()) interrupted = false;
     if (is_blank(*message)) continue;
     if (is_command(*message, "/clear")) {
       conversation = opening;
@@ -118,8 +127,9 @@ void chat(const ReplyArguments& arguments) {
     }
     try {
       const Conversation asked = conversation.with_message("user", decode_text(*message, "the message"));
-      conversation = take_turn(outline, host, session, asked, arguments.decode);
+      conversation = take_turn(outline, host, session, asked, arguments.decode).value_or(conversation);
     } catch (const InputError& error) {
+      interrupted = false;
       report(error.what());
     }
   }

@@ -1,7 +1,6 @@
 #include "cli/decide.h"
 
 #include <filesystem>
-#include <iostream>
 #include <memory>
 #include <optional>
 #include <string>
@@ -125,8 +124,8 @@ void deliver(const Decision& decision, const Arguments& arguments) {
 }
 
 // A request that is refused does not end the dialogue.
-void converse(Decider& decider, const Workflow& workflow, const Arguments& arguments) {
-  while (const std::optional<DecideRequest> request = ask_for_request(std::cin, workflow)) {
+void converse(LineReader& input, Decider& decider, const Workflow& workflow, const Arguments& arguments) {
+  while (const std::optional<DecideRequest> request = ask_for_request(input, workflow)) {
     std::optional<Decision> decision;
     try {
       decision = decider.decide(decider.prepare(make_query(workflow, *request), arguments.options));
@@ -144,6 +143,8 @@ void run(const Arguments& arguments) {
   const Workflow workflow = read_workflow(arguments);
   Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
 
+  std::optional<LineReader> input;
+  if (arguments.interactive) input.emplace(kDialogueHelp);
   ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
   check_context_flag(arguments.engine, model.checkpoint.architecture->max_positions());
   const CheckpointFolder folder = model.checkpoint.folder;
@@ -156,8 +157,8 @@ void run(const Arguments& arguments) {
   Decider decider(std::move(model), engine);
   protect_checkpoint(arguments.output, folder);  // the weights may only now have arrived
   announce(arguments.model, engine, decider.status());
-  if (arguments.interactive) {
-    converse(decider, workflow, arguments);
+  if (input) {
+    converse(*input, decider, workflow, arguments);
   } else {
     deliver(decider.decide(prepared), arguments);
   }

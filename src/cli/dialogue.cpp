@@ -4,44 +4,51 @@
 
 #include <string>
 
-#include "cli/input.h"
 #include "cli/output.h"
 #include "text/blank.h"
 
 namespace ratoon {
 namespace {
 
-bool read_context(std::istream& input, std::string& context) {
-  note("Type a context, then /run on a line of its own. /quit leaves.\n");
-  while (const std::optional<std::string> line = read_line(input)) {
-    if (is_command(*line, "/run")) {
-      if (!context.empty()) return true;
+enum class Outcome { done, dropped, ended };
+
+Outcome read_context(LineReader& input, std::string& context) {
+  note(kDialogueHelp);
+  while (const std::optional<Line> line = input.read("")) {
+    if (line->dropped) return Outcome::dropped;
+    if (is_command(line->text, "/run")) {
+      if (!context.empty()) return Outcome::done;
       report("context: must not be blank; type it before /run");
-    } else if (!context.empty() || !is_blank(*line)) {
-      context += *line + "\n";
+    } else if (!context.empty() || !is_blank(line->text)) {
+      context += line->text + "\n";
     }
   }
-  return false;
+  return Outcome::ended;
 }
 
-bool read_prompts(std::istream& input, const Workflow& workflow, DecideRequest& request) {
+Outcome read_prompts(LineReader& input, const Workflow& workflow, DecideRequest& request) {
   note("For each question, type new instructions, or nothing to keep the saved ones.\n");
   for (const Question& question : workflow.questions()) {
-    note(fmt::format("{} [{}]: ", question.name(), question.instructions()));
-    const std::optional<std::string> line = read_line(input);
-    if (!line) return false;
-    if (!is_blank(*line)) request.prompts[question.name()] = *line;
+    const std::optional<Line> line =
+        input.read(fmt::format("{} [{}]: ", question.name(), question.instructions()));
+    if (!line) return Outcome::ended;
+    if (line->dropped) return Outcome::dropped;
+    if (!is_blank(line->text)) request.prompts[question.name()] = line->text;
   }
-  return true;
+  return Outcome::done;
 }
 
 }  // namespace
 
-std::optional<DecideRequest> ask_for_request(std::istream& input, const Workflow& workflow) {
-  DecideRequest request;
-  if (read_context(input, request.context) && read_prompts(input, workflow, request)) return request;
-  if (!request.context.empty()) note("\nThe last request was not finished, so it did not run.\n");
-  return std::nullopt;
+std::optional<DecideRequest> ask_for_request(LineReader& input, const Workflow& workflow) {
+  while (true) {
+    DecideRequest request;
+    Outcome outcome = read_context(input, request.context);
+    if (outcome == Outcome::done) outcome = read_prompts(input, workflow, request);
+    if (outcome == Outcome::done) return request;
+    if (!request.context.empty()) note("\nThe last request was not finished, so it did not run.\n");
+    if (outcome == Outcome::ended) return std::nullopt;
+  }
 }
 
 }  // namespace ratoon

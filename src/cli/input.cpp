@@ -1,12 +1,28 @@
 #include "cli/input.h"
 
+#include <unistd.h>
+
 #include <iostream>
 #include <iterator>
 
+#include "cli/output.h"
 #include "core/files.h"
 #include "text/blank.h"
 
 namespace ratoon {
+namespace {
+
+std::optional<Line> read_piped(std::string_view prompt) {
+  constexpr std::string_view kByteOrderMark = "\ufeff";
+  note(prompt);
+  std::string text;
+  if (!std::getline(std::cin, text)) return std::nullopt;
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (text.ends_with('\r')) text.pop_back();
+  return Line{text};
+}
+
+}  // namespace
 
 std::string read_input(const std::string& file) {
   if (file != "-") return read_text(file);
@@ -15,14 +31,21 @@ std::string read_input(const std::string& file) {
 
 std::string input_name(const std::string& file) { return file == "-" ? "standard input" : file; }
 
-std::optional<std::string> read_line(std::istream& input) {
-  constexpr std::string_view kByteOrderMark = "\ufeff";
-  std::string line;
-  if (!std::getline(input, line)) return std::nullopt;
-  if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-  if (line.ends_with('\r')) line.pop_back();
-  if (is_command(line, "/quit")) return std::nullopt;
-  return line;
+LineReader::LineReader(std::string_view help) : help_(help) {
+  if (isatty(STDIN_FILENO) != 0) editor_.emplace();
+}
+
+std::optional<Line> LineReader::read(std::string_view prompt) {
+  while (std::optional<Line> line = editor_ ? editor_->read(prompt) : read_piped(prompt)) {
+    if (line->dropped) {
+      if (line->text.empty()) note("To leave, type /quit or Ctrl-D.\n");
+      return line;
+    }
+    if (is_command(line->text, "/quit") || is_command(line->text, "/exit")) break;
+    if (!is_command(line->text, "/help")) return line;
+    note(help_);
+  }
+  return std::nullopt;
 }
 
 bool is_command(std::string_view line, std::string_view command) {

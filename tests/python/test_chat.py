@@ -19,7 +19,7 @@ def test_each_turn_is_the_reply_to_the_whole_conversation(seeded):
     flags = ["--max-tokens", 8]
     first = seeded.reply_to({"messages": turns("One\ntwo")}, *flags)
     second = seeded.reply_to({"messages": turns("One\ntwo", first["text"], "Three")}, *flags)
-    typed = "\ufeffOne\\\r\ntwo\r\n\nThree\n/clear\nOne\\\ntwo\n/quit\nNot read\n"
+    typed = "\ufeffOne\\\r\ntwo\r\n\n/help\nThree\n/clear\nOne\\\ntwo\n/quit\nNot read\n"
     run = seeded.run("chat", *flags, input=typed)
     assert run.stdout == "".join(reply["text"] + "\n" for reply in (first, second, first))
     read, total = tokens_read(run.stderr)[1]
