@@ -19,3 +19,9 @@ foreach(layer core device checkpoint text cache engine decide chat)
     target_link_libraries(${name} PRIVATE ratoon_${layer})
   endforeach()
 endforeach()
+
+# The kernels again, on each smaller instruction set.
+foreach(limit avx2 portable)
+  add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=*cpu*)
+  set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
+endforeach()

@@ -65,6 +65,14 @@ def test_each_instruction_set(ratoon, models, tmp_path, limit):
         assert alone["answers"] == result["answers"]
 
 
+def test_the_portable_path_is_other_code(ratoon, models, tmp_path):
+    if "portable" in ratoon("info").stdout:
+        pytest.skip("this processor has no other path")
+    # It has no fused multiply-add, so it rounds differently.
+    portable = decide(ratoon, models["qwen2"], tmp_path, env={"RATOON_CPU": "portable"})
+    assert portable["answers"] != decide(ratoon, models["qwen2"], tmp_path)["answers"]
+
+
 def test_a_backend_written_against_the_public_headers(build, models):
     result = json.loads(subprocess.check_output([build / "own_attention_example", models["qwen3"]]))
     assert result["metadata"]["attention"] == "custom"

@@ -84,6 +84,8 @@ void prepare(const RecurrenceSpec& spec, const DeltaWeights& weights, const Delt
 struct PanelSum {
   Vector halves[2][kVectors];
 
+  // An implicit constructor would be compiled without the target's instructions, which NEON's vectors need.
+  HWY_INLINE PanelSum() { clear(); }
   HWY_INLINE void clear() {
     RATOON_UNROLL
     for (int v = 0; v < kVectors; ++v) halves[0][v] = halves[1][v] = splat(0);
@@ -97,7 +99,6 @@ struct PanelSum {
 HWY_INLINE void step(const float* query, const float* key, const float* value, float decay, float beta,
                      int key_dim, float* HWY_RESTRICT panel, float* out) {
   PanelSum sum;
-  sum.clear();
   for (int i = 0; i < key_dim; i += 2) {
     RATOON_UNROLL
     for (int half = 0; half < 2; ++half) {

@@ -4,14 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <fstream>
 #include <limits>
 #include <optional>
+#include <string_view>
 #include <thread>
-
-#include "core/error.h"
-#include "device/cpu/targets.h"
 
 namespace ratoon::cpu {
 namespace {
@@ -24,21 +21,6 @@ std::optional<std::size_t> read_field(const char* path, std::string_view key) {
     if (word == key && file >> value) return value;
   }
   return {};
-}
-
-std::string choose_instruction_set() {
-  const char* variable = std::getenv("RATOON_CPU");
-  const std::string limit = variable != nullptr && *variable != '\0' ? variable : "avx512";
-  if (limit == "avx2") {
-    hwy::DisableTargets(HWY_AVX3);
-  } else if (limit == "portable") {
-    hwy::DisableTargets(HWY_AVX3 | HWY_AVX2);
-  } else if (limit != "avx512") {
-    fail("RATOON_CPU must be avx512, avx2 or portable, not \"{}\"", limit);
-  }
-  const auto usable = hwy::SupportedTargets() & HWY_TARGETS;
-  if ((usable & HWY_AVX3) != 0) return "avx512";
-  return (usable & HWY_AVX2) != 0 ? "avx2" : "portable";
 }
 
 }  // namespace
@@ -68,10 +50,5 @@ std::size_t available_memory() {
 }
 
 std::size_t peak_resident_memory() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * 1024; }
-
-const std::string& instruction_set() {
-  static const std::string chosen = choose_instruction_set();
-  return chosen;
-}
 
 }  // namespace ratoon::cpu

@@ -21,6 +21,7 @@ float lowest_kept(std::span<const float> logits, float peak, const SamplingRule&
     if (rule.top_p < 1) {
       std::ranges::sort(kept, std::greater());
       std::vector<double> sums;
+      sums.reserve(kept.size());
       double sum = 0;
       for (const float logit : kept) sums.push_back(sum += std::exp((logit - peak) / rule.temperature));
       lowest = kept[std::ranges::lower_bound(sums, rule.top_p * sum) - sums.begin()];
