@@ -4,11 +4,14 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "device/slots.h"
+#include "device/kv_format.h"
 
 namespace ratoon {
 
 EngineStatus Engine::status() const {
+  std::vector<std::string> fused = ops_.fused_kernels();
+  // A quantised cache has its own store, after the plain rotation.
+  if (is_quantised(attention_->spec().site(attention_->sites().front()))) std::erase(fused, "rope");
   return {
       .device = device_->name(),
       .hardware = device_->hardware(),
@@ -16,7 +19,7 @@ EngineStatus Engine::status() const {
       .attention = own_attention_ ? device_->attention_kernel() : "custom",
       .max_context = limits_.context,
       .memory = memory_,
-      .fused_kernels = ops_.fused_kernels(),
+      .fused_kernels = std::move(fused),
       .cuda_graphs = graphs_ && graphs_->enabled(),
       .graphs = graphs_ ? graphs_->stats() : GraphStats{},
       .fallbacks = device_->fallbacks(),

@@ -70,6 +70,13 @@ TEST_P(Engines, AKernelThatCannotBeLaunchedFallsBackForGood) {
   EXPECT_EQ(tiny_engine(options())->status().fused_kernels.size(), 4);
 }
 
+TEST_P(Engines, AQuantisedCacheReportsThePlainRope) {
+  EngineOptions quantised = options();
+  quantised.kv_cache = KvCache::fp8;
+  EXPECT_THAT(tiny_engine(quantised)->status().fused_kernels,
+              testing::ElementsAre("rmsnorm", "swiglu", "residual_norm"));
+}
+
 TEST_P(Engines, AttentionFallsBackToThePlainKernel) {
   const auto engine = tiny_engine(options());
   if (engine->status().attention != "tensor_core") GTEST_SKIP() << "this is already the plain kernel";
