@@ -47,7 +47,7 @@ std::string result_json(const Reply& reply, const std::vector<Token>& prompt, co
       {"drafted_tokens", generation.drafted_tokens},
       {"accepted_tokens", generation.accepted_tokens},
       {"first_token_ms", reply.first_token_ms},
-      {"tokens_per_second", reply.tokens_per_second ? Json(*reply.tokens_per_second) : Json()},
+      {"tokens_per_second", reply.tokens_per_second.value_or(0)},
   };
   return result.dump();
 }

@@ -96,13 +96,21 @@ Reply stream_reply(const ChatOutline& outline, Session& session, std::span<const
     return on_text(text);
   };
   const Stopwatch watch;
+  reply.generation = session.generate(prompt, {.max_tokens = 0, .on_progress = options.on_progress});
+  if (reply.generation.finish_reason == FinishReason::cancelled) return reply;
+  const int read_tokens = reply.generation.read_tokens;
+
+  // From before the first pass, since one pass may yield several tokens at once.
+  const Stopwatch decoding;
   int count = 0;
-  reply.generation = session.generate(prompt, options, [&](const YieldedToken& yielded) {
-    const Token token = yielded.token;
-    if (count++ == 0) reply.first_token_ms = watch.elapsed_ms();
-    return outline.is_end(token) || emit(stream.push(outline.checkpoint().tokenizer.bytes(token)));
-  });
-  if (count > 1) reply.tokens_per_second = 1000 * (count - 1) / (watch.elapsed_ms() - reply.first_token_ms);
+  reply.generation =
+      session.decode_spec_stream(options, session.boundary(), [&](const YieldedToken& yielded) {
+        const Token token = yielded.token;
+        if (count++ == 0) reply.first_token_ms = watch.elapsed_ms();
+        return outline.is_end(token) || emit(stream.push(outline.checkpoint().tokenizer.bytes(token)));
+      });
+  reply.generation.read_tokens = read_tokens;
+  reply.tokens_per_second = 1000 * count / decoding.elapsed_ms();
   emit(stream.finish());
   return reply;
 }

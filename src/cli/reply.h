@@ -40,7 +40,7 @@ struct Reply {
   Generation generation;
   std::string text;  // without the end token
   double first_token_ms = 0;
-  std::optional<double> tokens_per_second;  // after the first
+  std::optional<double> tokens_per_second;  // once the prompt was read
 };
 
 // Gives `on_text` the whole characters that each token completes, which may be none. It returns whether to

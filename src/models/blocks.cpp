@@ -10,7 +10,7 @@ MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& 
                           c.width, bias)),
       down(load.matrix({{layer + ".mlp.down_proj", c.width}}, c.mlp_width, bias)) {}
 
-Vocabulary::Vocabulary(Loader& load, const DecoderConfig& c, const std::string& embedding_module) {
+TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module) {
   const Loader::Part input{embedding_module, c.vocab};
   const Loader::Part output{"lm_head", c.vocab};
   const bool tied = c.tied_head && !load.differs(output, input, c.width);

@@ -20,8 +20,8 @@ struct MlpWeights {
   Matrix gate_up, down;
 };
 
-struct Vocabulary {
-  Vocabulary(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
+struct TokenMatrices {
+  TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
 
   Matrix embedding, head;
 };

@@ -45,7 +45,7 @@ class Llama final : public Model {
   // The largest tensors come first, while there is most room to hold one twice.
   Llama(const LlamaConfig& config, Loader& load, const ModelPlan& plan)
       : c_(config),
-        vocabulary_(load, c_, "model.embed_tokens"),
+        tokens_(load, c_, "model.embed_tokens"),
         final_norm_(load.vector("model.norm.weight", c_.width)),
         blocks_(load, c_, plan, c_.q_width() + 2 * c_.kv_width(), /*few_rows=*/128),
         output_residual_(load.scratch(plan.outputs, c_.width)) {
@@ -67,7 +67,7 @@ class Llama final : public Model {
 
   void advance(Runtime& run, const PassInputs& pass) override {
     const Tensor x = blocks_.residual(pass.rows());
-    blocks_.embed(run, vocabulary_.embedding, pass);
+    blocks_.embed(run, tokens_.embedding, pass);
     run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, blocks_.hidden(x.rows));
     for (int i = 0;; ++i) {
       blocks_.store_qkv(run, layers_[i].attention, i, pass);
@@ -88,7 +88,7 @@ class Llama final : public Model {
     return blocks_.hidden(x.rows);
   }
 
-  const Matrix& head() const override { return vocabulary_.head; }
+  const Matrix& head() const override { return tokens_.head; }
 
  private:
   void finish(Runtime& run, const char* site, int i, std::span<const AttentionSpan> spans, Tensor x,
@@ -99,7 +99,7 @@ class Llama final : public Model {
   }
 
   LlamaConfig c_;
-  Vocabulary vocabulary_;
+  TokenMatrices tokens_;
   std::vector<Layer> layers_;
   OwnedTensor final_norm_;
   Blocks blocks_;

@@ -114,7 +114,7 @@ class Hybrid final : public Model, DraftHead {
   Hybrid(const HybridConfig& config, Loader& load, const ModelPlan& plan)
       : c_(config),
         prefix_(load.has("model.language_model.norm.weight") ? "model.language_model." : "model."),
-        vocabulary_(load, c_, prefix_ + "embed_tokens"),
+        tokens_(load, c_, prefix_ + "embed_tokens"),
         final_norm_(load.vector(prefix_ + "norm.weight", c_.width, 1)),
         blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width())),
                 /*few_rows=*/512),
@@ -143,7 +143,7 @@ class Hybrid final : public Model, DraftHead {
   // Every row is finished, since the draft head reads them all.
   void advance(Runtime& run, const PassInputs& pass) override {
     const Tensor x = blocks_.residual(pass.rows());
-    blocks_.embed(run, vocabulary_.embedding, pass);
+    blocks_.embed(run, tokens_.embedding, pass);
     run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, blocks_.hidden(x.rows));
     for (int i = 0; i < c_.layers; ++i) {
       const Layer& layer = layers_[i];
@@ -167,7 +167,7 @@ class Hybrid final : public Model, DraftHead {
     }
   }
 
-  const Matrix& head() const override { return vocabulary_.head; }
+  const Matrix& head() const override { return tokens_.head; }
   DraftHead* draft_head() override { return mtp_ ? static_cast<DraftHead*>(this) : nullptr; }
 
  private:
@@ -219,7 +219,7 @@ class Hybrid final : public Model, DraftHead {
   Tensor join(Runtime& run, const PassInputs& pass) {
     const Tensor x = blocks_.residual(pass.rows());
     const Tensor pairs = mtp_->pairs.top(x.rows);
-    blocks_.embed(run, vocabulary_.embedding, pass);
+    blocks_.embed(run, tokens_.embedding, pass);
     run.ops.rms_norm(x, mtp_->embedding_norm, c_.epsilon, pairs.slice_cols(0, x.cols));
     run.ops.rms_norm(states_.top(x.rows), mtp_->state_norm, c_.epsilon, pairs.slice_cols(x.cols, x.cols));
     run.device.linear(pairs, mtp_->join, x);
@@ -229,7 +229,7 @@ class Hybrid final : public Model, DraftHead {
 
   HybridConfig c_;
   std::string prefix_;
-  Vocabulary vocabulary_;
+  TokenMatrices tokens_;
   std::vector<Layer> layers_;
   int attention_layers_ = 0;
   OwnedTensor final_norm_;
