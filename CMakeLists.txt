@@ -14,7 +14,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # In dependency order: a layer may use only those before it.
-foreach(layer core device checkpoint text cache models engine pretrained decide chat cli)
+foreach(layer core device checkpoint text cache models engine pretrained decide chat grammar assistant http server cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # tests/LAYER/*.cpp becomes the program LAYER_test; tests/LAYER/probe/NAME.cpp becomes NAME, a small
 # program through which the Python tests compare that layer with an outside reference.
-foreach(layer core device checkpoint text cache engine decide chat)
+foreach(layer core device checkpoint text cache engine decide chat grammar assistant http server)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})

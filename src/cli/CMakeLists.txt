@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-ratoon_layer(cli USES decide chat)
+ratoon_layer(cli USES server)
 target_link_libraries(ratoon_cli PRIVATE CLI11::CLI11)
 # Flags are parsed once, and optimising CLI11 would double this file's compile time.
 set_source_files_properties(command.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,1 @@
+ratoon_layer(assistant USES chat grammar)

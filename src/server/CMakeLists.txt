@@ -1,0 +1,1 @@
+ratoon_layer(server USES assistant decide http FOLDERS dialects)
