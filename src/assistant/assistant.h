@@ -35,16 +35,21 @@ struct AssistantOptions {
   std::chrono::milliseconds heartbeat = std::chrono::seconds(5);
 };
 
-// Turns requests into tokens, and tokens into events. Threads may share it.
+// Turns requests into tokens, and tokens into events. Threads may share it. The outline and the scheduler
+// must outlive it, and it must outlive its replies.
 class Assistant {
  public:
   Assistant(const ChatOutline& outline, Scheduler& scheduler, AssistantOptions options = {});
   ~Assistant();
 
-  // Of the prompt, however long. Throws InputError.
+  // Of the prompt, however long; an estimate if it is megabytes and twice the context. Throws InputError.
   int count_tokens(const ChatRequest& request);
   // Throws InputError, ContextOverflow, and CapacityError if the queue is full.
   std::unique_ptr<Reply> reply(const ChatRequest& request, const std::stop_token& stop);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace ratoon

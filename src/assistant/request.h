@@ -52,4 +52,7 @@ struct ChatRequest {
   std::string cache_salt;
 };
 
+// Throws InputError for a request that is wrong whatever the model.
+void check_request(const ChatRequest& request);
+
 }  // namespace ratoon

@@ -21,6 +21,11 @@ ChatOutline::ChatOutline(Pretrained checkpoint)
   }
 }
 
+const ChatTemplate& ChatOutline::chat_template() const {
+  if (template_error_) std::rethrow_exception(template_error_);
+  return *chat_template_;
+}
+
 bool ChatOutline::is_end(Token token) const {
   return std::ranges::find(defaults_.end_tokens, token) != defaults_.end_tokens.end();
 }
@@ -32,8 +37,7 @@ std::vector<Token> ChatOutline::encode(std::string_view text) const {
 }
 
 std::vector<Token> ChatOutline::encode(const Conversation& conversation) const {
-  if (template_error_) std::rethrow_exception(template_error_);
-  std::vector<Token> tokens = checkpoint_.tokenizer.encode(conversation.render(*chat_template_));
+  std::vector<Token> tokens = checkpoint_.tokenizer.encode(conversation.render(chat_template()));
   if (tokens.empty()) fail("the chat template must write something, but gave an empty prompt");
   check_vocabulary(tokens, checkpoint_.architecture->vocab_size());
   return tokens;

@@ -17,6 +17,10 @@ class ChatOutline {
   explicit ChatOutline(Pretrained checkpoint);
 
   const Pretrained& checkpoint() const { return checkpoint_; }
+  const DecodeDefaults& defaults() const { return defaults_; }
+  bool has_chat_template() const { return chat_template_ != nullptr; }
+  // Throws InputError if the checkpoint has none that can be read.
+  const ChatTemplate& chat_template() const;
   const std::vector<Token>& end_tokens() const { return defaults_.end_tokens; }
   bool is_end(Token token) const;
 

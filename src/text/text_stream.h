@@ -12,6 +12,7 @@ class TextStream {
   std::string push(std::string_view bytes);
   // U+FFFD for a character that was never finished, or nothing.
   std::string finish();
+  bool is_inside_character() const { return !waiting_.empty(); }
 
  private:
   std::string waiting_;

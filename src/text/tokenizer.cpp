@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "text/token_memo.h"
 #include "text/tokenizer_file.h"
 #include "text/unicode.h"
 
@@ -95,6 +96,19 @@ std::vector<Token> Tokenizer::encode_plain(std::string_view text) const {
 std::vector<Token> Tokenizer::encode(const Prompt& prompt) const {
   std::vector<Token> tokens;
   for (const Segment& segment : stages_->segment(prompt)) stages_->encode(segment, 0, tokens);
+  return tokens;
+}
+
+std::vector<Token> Tokenizer::encode(const Prompt& prompt, TokenMemo& memo, std::string_view salt) const {
+  std::vector<Token> tokens;
+  for (const auto& [part, added] : stages_->segment(prompt)) {
+    if (!memo.recall(salt, part.text, tokens)) {
+      const std::size_t start = tokens.size();
+      stages_->pre_tokenizer.split(part.text, stages_->merge_into(tokens));
+      memo.keep(salt, part.text, std::span(tokens).subspan(start));
+    }
+    if (added) tokens.push_back(*added);
+  }
   return tokens;
 }
 

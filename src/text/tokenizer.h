@@ -13,6 +13,8 @@
 
 namespace ratoon {
 
+class TokenMemo;
+
 // A byte-level BPE tokenizer. It is immutable, so threads may share one, and copies are cheap.
 // Encoding never adds tokens of its own, such as a BOS. Invalid UTF-8 is an InputError.
 class Tokenizer {
@@ -25,6 +27,9 @@ class Tokenizer {
   std::vector<Token> encode_plain(std::string_view text) const;
   // Special tokens in the prompt's markup become tokens; those in its data stay text.
   std::vector<Token> encode(const Prompt& prompt) const;
+  // The same, but text between added tokens that `memo` has seen with this `salt` is not split and merged
+  // again.
+  std::vector<Token> encode(const Prompt& prompt, TokenMemo& memo, std::string_view salt) const;
   // Equal to encoding each prompt, but a beginning that all of them share is split and merged once.
   std::vector<std::vector<Token>> encode_all(std::span<const Prompt> prompts) const;
 
