@@ -207,7 +207,8 @@ ChatRequest read_chat_completions(const Json& json, DeclaredTools& declared) {
                           (messages.back()["prefix"].boolean().value_or(false) ||
                            body["continue_final_message"].boolean().value_or(false));
 
-  read_openai_tools(body, request, declared);
+  add_openai_tools(body["tools"], "", request, declared);
+  read_openai_tool_choice(body, request);
   request.response_schema = read_response_format(body["response_format"]);
   read_effort(body["reasoning_effort"] ? body["reasoning_effort"] : body["reasoning"]["effort"], request);
   read_thinking(body["thinking"], request);

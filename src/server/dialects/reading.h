@@ -26,8 +26,14 @@ std::string read_content(BodyValue content);
 ChatMessage::Role read_role(BodyValue role);
 
 Tool read_function(BodyValue function, const char* schema_key);
-// Of either OpenAI dialect: `tools`, `tool_choice` and `parallel_tool_calls`.
-void read_openai_tools(BodyValue body, ChatRequest& request, DeclaredTools& declared);
+// Skips the tools that OpenAI hosts or defines.
+void add_openai_tools(BodyValue tools, const std::string& space, ChatRequest& request,
+                      DeclaredTools& declared);
+// `tool_choice` and `parallel_tool_calls`.
+void read_openai_tool_choice(BodyValue body, ChatRequest& request);
+// A client resends what a model once wrote, so a text that is no JSON object is kept, as the argument
+// `input`.
+Json read_arguments(BodyValue arguments);
 // An earlier call, of a function or a free-form tool.
 ToolCall read_openai_call(BodyValue id, BodyValue call);
 // Keeps a choice that no tool can meet from reaching the model.

@@ -14,6 +14,7 @@ Json describe_model(const std::string& name) {
           {"type", "model"},
           {"display_name", name},
           {"created_at", "1970-01-01T00:00:00Z"},
+          {"lifecycle", "active"},
           {"name", name},
           {"description", "The model that this server runs. It answers to any name."},
           {"release_date", "1970-01-01"}};
@@ -36,6 +37,9 @@ void serve_model(Exchange& exchange, Services& services) { exchange.respond(desc
 std::vector<Route> chat_routes() {
   return {{"POST", "/v1/chat/completions", serve_chat_completions, openai_error_body},
           {"POST", "/v1/completions", serve_completions, openai_error_body},
+          {"POST", "/v1/responses", serve_responses, openai_error_body},
+          {"POST", "/v1/messages", serve_messages, anthropic_error_body},
+          {"POST", "/v1/messages/count_tokens", serve_count_tokens, anthropic_error_body},
           {"GET", "/v1/models", serve_models, openai_error_body},
           {"GET", "/v1/models/*", serve_model, openai_error_body}};
 }

@@ -14,6 +14,12 @@ BodyValue unwrapped(BodyValue typed) {
   return custom ? custom : typed;
 }
 
+// Bounded, since a namespace's name is repeated for each of its tools.
+const std::string& read_name(BodyValue name) {
+  if (name.string().empty() || name.string().size() > 256) name.reject("a name of 1 to 256 bytes");
+  return name.string();
+}
+
 std::string flat_name(const std::string& space, const std::string& name) {
   if (space.empty() || space == "functions") return name;
   return space + (space.ends_with('_') || name.starts_with('_') ? "" : "__") + name;
@@ -37,20 +43,6 @@ Tool read_free_form(BodyValue custom) {
   return tool;
 }
 
-// Any other type is a tool that OpenAI hosts or defines, and is skipped.
-void add_tools(BodyValue tools, const std::string& space, ChatRequest& request, DeclaredTools& declared) {
-  for (const BodyValue& entry : tools.elements()) {
-    const std::string type = entry["type"].string_or("function");
-    if (type == "namespace") add_tools(entry["tools"], entry["name"].string(), request, declared);
-    if (type != "function" && type != "custom") continue;
-    const bool free_form = type == "custom";
-    Tool tool = free_form ? read_free_form(unwrapped(entry)) : read_function(unwrapped(entry), "parameters");
-    DeclaredTool original{tool.name, space, free_form};
-    tool.name = flat_name(space, tool.name);
-    if (declared.emplace(tool.name, std::move(original)).second) request.tools.push_back(std::move(tool));
-  }
-}
-
 void read_choice(BodyValue choice, ChatRequest& request) {
   if (!choice || choice.is("auto")) return;
   request.tool_choice = choice.is("none") ? ToolChoice::none : ToolChoice::required;
@@ -72,7 +64,34 @@ void read_choice(BodyValue choice, ChatRequest& request) {
   if (!allowed["mode"].is("required")) request.tool_choice = ToolChoice::automatic;
 }
 
-// A client resends what a model once wrote, however broken, so that is shown to the model and not refused.
+}  // namespace
+
+Tool read_function(BodyValue function, const char* schema_key) {
+  const BodyValue schema = function[schema_key];
+  return {read_name(function["name"]), function["description"].string_or(""),
+          schema ? schema.object() : Json()};
+}
+
+void add_openai_tools(BodyValue tools, const std::string& space, ChatRequest& request,
+                      DeclaredTools& declared) {
+  for (const BodyValue& entry : tools.elements()) {
+    const std::string type = entry["type"].string_or("function");
+    if (type == "namespace") add_openai_tools(entry["tools"], read_name(entry["name"]), request, declared);
+    if (type != "function" && type != "custom") continue;
+    const bool free_form = type == "custom";
+    Tool tool = free_form ? read_free_form(unwrapped(entry)) : read_function(unwrapped(entry), "parameters");
+    DeclaredTool original{tool.name, space, free_form};
+    tool.name = flat_name(space, tool.name);
+    if (declared.emplace(tool.name, std::move(original)).second) request.tools.push_back(std::move(tool));
+  }
+}
+
+void read_openai_tool_choice(BodyValue body, ChatRequest& request) {
+  read_choice(body["tool_choice"], request);
+  check_tool_choice(body["tool_choice"], request);
+  request.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
+}
+
 Json read_arguments(BodyValue arguments) {
   if (!arguments || arguments.is("")) return Json::object();
   if (arguments.is_object()) return arguments.object();
@@ -82,22 +101,6 @@ Json read_arguments(BodyValue arguments) {
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): as if it were not an object
   }
   return {{"input", text}};
-}
-
-}  // namespace
-
-Tool read_function(BodyValue function, const char* schema_key) {
-  const BodyValue name = function["name"];
-  if (name.string().empty()) name.reject("a name");
-  const BodyValue schema = function[schema_key];
-  return {name.string(), function["description"].string_or(""), schema ? schema.object() : Json()};
-}
-
-void read_openai_tools(BodyValue body, ChatRequest& request, DeclaredTools& declared) {
-  add_tools(body["tools"], "", request, declared);
-  read_choice(body["tool_choice"], request);
-  check_tool_choice(body["tool_choice"], request);
-  request.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
 }
 
 ToolCall read_openai_call(BodyValue id, BodyValue call) {

@@ -8,8 +8,6 @@
 namespace ratoon {
 namespace {
 
-std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 Json token_entry(const TokenOdds& odds) {
   return {{"token", whole_characters(odds.bytes)},
           {"logprob", std::max(odds.log_probability, -9999.0)},  // JSON has no infinity
@@ -53,7 +51,7 @@ void ReplyWriter::answer(const ChatRequest& request) {
 }
 
 void ReplyWriter::send(std::string_view name, const Json& data) {
-  if (streaming_) exchange_.send_event(name, dump(data));
+  if (streaming_) exchange_.send_event(name, json_text(data));
 }
 
 void ReplyWriter::send_done() {
@@ -68,7 +66,13 @@ std::string ReplyWriter::id(std::string_view prefix, std::size_t index) const {
 
 Json parse_body(const Exchange& exchange) { return parse_json(exchange.body(), "request"); }
 
-std::string whole_characters(const std::string& bytes) { return Json::parse(dump(bytes)).get<std::string>(); }
+std::string json_text(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+std::string whole_characters(const std::string& bytes) {
+  return Json::parse(json_text(bytes)).get<std::string>();
+}
 
 Json openai_logprobs(const std::vector<TokenOdds>& odds) {
   Json entries = Json::array();
@@ -87,7 +91,7 @@ DeclaredCall::DeclaredCall(const ToolCall& call, const DeclaredTools& declared) 
   const bool one_text = call.arguments.size() == 1 && call.arguments.front().is_string();
   const auto input = one_text ? call.arguments.begin() : call.arguments.find("input");
   const bool is_text = tool.free_form && input != call.arguments.end() && input->is_string();
-  text = is_text ? input->get<std::string>() : dump(call.arguments);
+  text = is_text ? input->get<std::string>() : json_text(call.arguments);
 }
 
 }  // namespace ratoon

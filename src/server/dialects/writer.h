@@ -50,7 +50,8 @@ class ReplyWriter {
 
 Json parse_body(const Exchange& exchange);
 
-// With U+FFFD for each broken character.
+// These put U+FFFD for each broken character.
+std::string json_text(const Json& value);
 std::string whole_characters(const std::string& bytes);
 
 // As chat completions and Responses list them.
