@@ -120,6 +120,16 @@ template Flag range_flag(std::string, std::optional<std::uint64_t>&, std::uint64
                          std::string);
 template Flag range_flag(std::string, std::optional<double>&, double, double, std::string);
 
+Flag seconds_flag(std::string name, std::chrono::milliseconds& target, std::string help) {
+  using Seconds = std::chrono::duration<double>;
+  auto assign = [name, &target](const Values& values) {
+    target =
+        std::chrono::round<std::chrono::milliseconds>(Seconds(parse_number(name, values[0], 0.001, 86400.0)));
+  };
+  return {std::move(name), Takes::one, fmt::format("SECONDS [{}]", Seconds(target).count()), std::move(help),
+          std::move(assign)};
+}
+
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help) {
   // An empty value is usually a script's unset variable, which must not pass for the default.
   auto assign = [name, &target](const Values& values) {

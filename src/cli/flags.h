@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <limits>
 #include <optional>
 #include <string>
@@ -24,6 +25,8 @@ Flag count_flag(std::string name, int& target, std::string help, int most = std:
 // An int, a uint64_t or a double from `least` to `most`. `help` says what leaving the flag out means.
 template <class T>
 Flag range_flag(std::string name, std::optional<T>& target, T least, T most, std::string help);
+// A time from a millisecond to a day.
+Flag seconds_flag(std::string name, std::chrono::milliseconds& target, std::string help);
 // The name of something, which cannot be empty. `kind` is its word in --help, such as FILE.
 // A FILE may be given only once.
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help);

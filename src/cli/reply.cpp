@@ -43,14 +43,22 @@ FlagGroup length_and_draft_flags(ReplyArguments& arguments) {
           sign_flag("--thinking", arguments.thinking, "Let the model reason first [the template's default]"),
           range_flag("--max-tokens", arguments.decode.max_tokens, 1, kAny,
                      "Of a reply [until the context is full]"),
-          range_flag("--draft-tokens", arguments.decode.draft_tokens, 0, 8,
-                     "Tokens to guess ahead, up to 8; 0 is off [adaptive]"),
-          name_flag("--mtp", "PATH", arguments.checkpoint.mtp,
-                    "A safetensors file or folder with an MTP head"),
+          draft_tokens_flag(arguments),
+          mtp_flag(arguments),
       }};
 }
 
 }  // namespace
+
+Flag draft_tokens_flag(ReplyArguments& arguments) {
+  return range_flag("--draft-tokens", arguments.decode.draft_tokens, 0, 8,
+                    "Tokens to guess ahead, up to 8; 0 is off [adaptive]");
+}
+
+Flag mtp_flag(ReplyArguments& arguments) {
+  return name_flag("--mtp", "PATH", arguments.checkpoint.mtp,
+                   "A safetensors file or folder with an MTP head");
+}
 
 std::vector<FlagGroup> reply_flags(FlagGroup own, ReplyArguments& arguments) {
   arguments.model = kDefaultModel;

@@ -10,7 +10,7 @@
 #include "chat/chat_outline.h"
 #include "cli/command.h"
 
-// What `generate` and `chat` share: their flags, loading, and one streamed reply.
+// What `generate`, `chat` and `serve` share: their flags, loading, and one streamed reply.
 namespace ratoon {
 
 struct ReplyArguments {
@@ -22,6 +22,8 @@ struct ReplyArguments {
   std::optional<bool> thinking;
 };
 
+Flag draft_tokens_flag(ReplyArguments& arguments);
+Flag mtp_flag(ReplyArguments& arguments);
 // `own` comes first in --help.
 std::vector<FlagGroup> reply_flags(FlagGroup own, ReplyArguments& arguments);
 

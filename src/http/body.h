@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace ratoon::http {
+
+// The bytes that one body may have, and that all of them may have at once. Threads may share it.
+class BodyBudget {
+ public:
+  BodyBudget(std::size_t each, std::size_t all) : each_(each), all_(all) {}
+
+  // Refuses a body of this size if it can never fit.
+  void check(std::uint64_t size) const;
+
+ private:
+  friend class Body;
+
+  std::size_t each_, all_;
+  std::atomic<std::size_t> used_ = 0;
+};
+
+// A request's body, which counts against a budget for as long as it lives.
+class Body {
+ public:
+  explicit Body(BodyBudget& budget) : budget_(budget) {}
+  Body(Body&& other) noexcept
+      : budget_(other.budget_), bytes_(std::move(other.bytes_)), charged_(std::exchange(other.charged_, 0)) {}
+  ~Body() { budget_.used_ -= charged_; }
+
+  std::string_view bytes() const { return bytes_; }
+  // Throws Refusal: 413 if this body is too large, and 429 if all are.
+  void append(std::string_view piece);
+
+ private:
+  BodyBudget& budget_;
+  std::string bytes_;
+  std::size_t charged_ = 0;
+};
+
+enum class Coding { identity, gzip, zstd };
+
+// Of a Content-Encoding header. Both of these throw Refusal.
+Coding parse_coding(std::string_view name);
+void decompress(Coding coding, std::string_view bytes, Body& body);
+
+}  // namespace ratoon::http

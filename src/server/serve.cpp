@@ -1,0 +1,126 @@
+#include "server/serve.h"
+
+#include <semaphore.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "chat/chat_outline.h"
+#include "decide/prompter.h"
+#include "device/cpu/machine.h"
+#include "engine/scheduler.h"
+#include "server/server.h"
+
+namespace ratoon {
+namespace {
+
+// For cancelled requests to send their errors, and again for the device to stop.
+constexpr std::chrono::seconds kGrace(2);
+
+// What signal handlers share with the main thread.
+sem_t stop_wanted;
+std::atomic<bool> serving = false, signalled = false, failed = false;
+
+void on_stop_signal(int signal) {
+  if (!serving) _exit(EXIT_SUCCESS);
+  if (signalled.exchange(true)) _exit(128 + signal);
+  sem_post(&stop_wanted);
+}
+
+void exit_now(int /*signal*/ = 0) { _exit(failed ? EXIT_FAILURE : EXIT_SUCCESS); }
+
+// Whatever any thread is then waiting for.
+void exit_within(std::chrono::milliseconds time) {
+  std::signal(SIGALRM, exit_now);
+  alarm(std::chrono::ceil<std::chrono::seconds>(time).count());
+}
+
+void raise_descriptor_limit() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+struct LoadedModel {
+  LoadedModel(ChatOutline read, const ServeOptions& options)
+      : outline(std::move(read)),
+        scheduler(*outline.checkpoint().architecture, *outline.checkpoint().open_weights(options.engine),
+                  options.engine, options.scheduler),
+        assistant(outline, scheduler, {.draft_tokens = options.draft_tokens}),
+        services{outline.checkpoint().name, scheduler, assistant, nullptr} {
+    const Pretrained& checkpoint = outline.checkpoint();
+    if (!checkpoint.options.mtp.empty() && !scheduler.has_draft_head()) {
+      fail("{}: is not an MTP head that {} can use; leave out --mtp", checkpoint.options.mtp,
+           checkpoint.name);
+    }
+    try {
+      services.prompter = &prompter.emplace(
+          checkpoint.tokenizer, ChatTemplate::load(checkpoint.folder.path, checkpoint.options.chat_template),
+          checkpoint.architecture->vocab_size());
+    } catch (const InputError& error) {
+      services.why_no_prompter = error.what();
+    }
+  }
+
+  ChatOutline outline;
+  Scheduler scheduler;
+  Assistant assistant;
+  std::optional<Prompter> prompter;
+  Services services;
+};
+
+std::vector<Route> all_routes() {
+  std::vector<Route> routes = chat_routes();
+  for (Route& route : decision_routes()) routes.push_back(std::move(route));
+  return routes;
+}
+
+// The CPU's cache takes its pages only as it fills.
+std::size_t spare_memory(const EngineStatus& engine) {
+  const std::size_t available = cpu::available_memory();
+  return available - std::min(available, engine.device == "cpu" ? engine.memory.cache : 0);
+}
+
+}  // namespace
+
+void serve(ServeOptions options, const std::function<ChatOutline()>& read_outline,
+           const std::function<void(const ReadyServer&)>& on_ready) {
+  sem_init(&stop_wanted, 0, 0);
+  std::signal(SIGTERM, on_stop_signal);
+  std::signal(SIGINT, on_stop_signal);
+  raise_descriptor_limit();
+  const auto& log = options.server.log;
+  options.scheduler.on_fatal = [&log](const std::string& message) {
+    failed = true;
+    exit_within(2 * kGrace);
+    log(fmt::format("ratoon: the device failed: {}\n", message));
+    sem_post(&stop_wanted);
+  };
+
+  std::optional<LoadedModel> model;  // outlives the server's threads
+  Server server(options.server, all_routes());
+  if (server.is_exposed()) {
+    log(fmt::format("ratoon: warning: whoever can reach {} may use it; set --api-key\n", server.url()));
+  }
+  model.emplace(read_outline(), options);
+  const EngineStatus& engine = model->scheduler.engine_status();
+  const BodyLimits bodies = BodyLimits::within(spare_memory(engine), options.max_body_mb);
+  server.open(model->services, bodies);
+  serving = true;
+  on_ready({server.url(), engine, model->scheduler.status(), bodies});
+
+  while (sem_wait(&stop_wanted) != 0) {
+  }
+  if (!failed) {
+    exit_within(options.drain_timeout + 2 * kGrace);
+    server.drain(options.drain_timeout);
+  }
+  exit_within(2 * kGrace);
+  // A device that has failed is not asked to free anything.
+  if (!server.cancel(kGrace) || failed) exit_now();
+}
+
+}  // namespace ratoon
