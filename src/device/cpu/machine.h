@@ -1,13 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
-// What this process may use, within the limits of its container.
+// What this process may use, within the limits of its control groups. `root` is the folder that holds proc
+// and sys.
 namespace ratoon::cpu {
 
 int usable_cores();
-std::size_t available_memory();
+std::optional<int> core_limit(const std::string& root);
+std::size_t available_memory(const std::string& root = "/");
 std::size_t peak_resident_memory();
 
 // "avx512", "avx2" or "portable". The first call limits the kernels to the one that RATOON_CPU names.
