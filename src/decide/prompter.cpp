@@ -53,12 +53,23 @@ void check_length(const Query& query, std::size_t index, const ScoringTask& task
   // An answer's last token is predicted but never read.
   const std::size_t answer = std::ranges::max(task.candidates, {}, std::ranges::size).size() - 1;
   if (std::cmp_less_equal(task.prompt.size() + answer, limit)) return;
-  Field(query.context_source)["context"].reject(
-      "too long: with question {} of {} the prompt has {} tokens{}, over the limit of {} ({}); "
+  const std::string& name = query.questions[index].name();
+  const std::string message = fmt::format(
+      "{}: too long: with question {} of {} the prompt has {} tokens{}, over the limit of {} ({}); "
       "input is never cut",
-      excerpt(query.questions[index].name()), query.questions_source, task.prompt.size(),
+      Field(query.context_source)["context"].name(), excerpt(name), query.questions_source, task.prompt.size(),
       answer > 0 ? fmt::format(" and its longest answer needs {} more", answer) : "", limit,
       capped ? "--max-input-tokens" : "the model's context, or --max-context");
+  throw PromptTooLong(message, name, task.prompt.size() + answer, limit);
+}
+
+// How many of `tokens` every prompt starts with, its last token aside.
+int shared_start(std::span<const Token> tokens, std::span<const ScoringTask> tasks) {
+  for (const ScoringTask& task : tasks) {
+    const auto shareable = std::span(task.prompt).first(task.prompt.size() - 1);
+    tokens = {tokens.begin(), std::ranges::mismatch(tokens, shareable).in1};
+  }
+  return static_cast<int>(tokens.size());
 }
 
 }  // namespace
@@ -70,9 +81,11 @@ Prompter::Prompter(Tokenizer tokenizer, ChatTemplate chat_template, int vocab_si
       has_system_role_(has_system_role(chat_template_)),
       vocab_size_(vocab_size) {
   constexpr std::string_view kProbe = "Does this arrive?";
-  if (render(std::string(kProbe)).text.find(kProbe) == std::string::npos) {
+  const Prompt probe = render(std::string(kProbe));
+  if (probe.text.find(kProbe) == std::string::npos) {
     fail("the chat template must show the user's message, but leaves it out; give one with --chat-template");
   }
+  unrelated_prompt_ = tokenizer_.encode(probe);
 }
 
 Prompt Prompter::render(const std::string& user_turn) const {
@@ -96,14 +109,19 @@ PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int m
       check_length(query, 0, {tokenizer_.encode(prompts[0]), tasks[0].candidates}, options, max_context);
     }
   }
+  // A prompt that stops short of any question shows how far the context alone settles the tokens.
+  prompts.push_back(render(context + std::string(question_heading(options.prompt_format))));
 
   std::vector<std::vector<Token>> tokens = tokenizer_.encode_all(prompts);
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     tasks[i].prompt = std::move(tokens[i]);
+    tasks[i].prompt.shrink_to_fit();
     check_vocabulary(tasks[i], vocab_size_);
   }
   PreparedQuery prepared{std::move(query), options, std::move(tasks), watch.elapsed_ms()};
   check_lengths(prepared, max_context);
+  prepared.instruction_tokens = shared_start(unrelated_prompt_, prepared.tasks);
+  prepared.context_tokens = shared_start(tokens.back(), prepared.tasks);
   return prepared;
 }
 

@@ -14,8 +14,7 @@ namespace {
 constexpr auto kRoles = std::to_array<std::string_view>({"system", "developer", "user", "assistant", "tool"});
 
 std::string context_of(const DecideRequest& request, const Field& root) {
-  // A file's last line break should not change the answer.
-  std::string context = request.context.substr(0, request.context.find_last_not_of("\r\n") + 1);
+  std::string context = without_last_line_breaks(request.context);
   if (request.messages.empty()) {
     root["context"].require_text(context);
     return context;
@@ -74,6 +73,10 @@ std::vector<Question> questions_of(const Workflow& workflow, const DecideRequest
 }
 
 }  // namespace
+
+std::string without_last_line_breaks(std::string_view context) {
+  return std::string(context.substr(0, context.find_last_not_of("\r\n") + 1));
+}
 
 Query make_query(const Workflow& workflow, const DecideRequest& request, const RequestSource& source) {
   return {context_of(request, Field(source.context)), questions_of(workflow, request, Field(source.prompts)),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ratoon/workflow.h"
@@ -21,6 +22,9 @@ struct Query {
   std::string context_source;
   std::string questions_source;
 };
+
+// A context as the model reads it: a file's last line break should not change the answer.
+std::string without_last_line_breaks(std::string_view context);
 
 // Throws InputError if the request breaks a rule or does not suit the workflow.
 Query make_query(const Workflow& workflow, const DecideRequest& request, const RequestSource& source = {});

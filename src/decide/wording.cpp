@@ -13,6 +13,7 @@ std::string as_json(std::string_view text) { return Json(text).dump(); }
 
 // Beside a letter, a choice's label is worth showing too. A score's label is only its position.
 std::string meaning(const Question& question, const Criterion& option, AnswerEncoding encoding) {
+  if (option.description.empty()) return option.label;
   const bool show_label = question.type() == QuestionType::choice && encoding == AnswerEncoding::letters;
   return show_label ? fmt::format("{}: {}", option.label, option.description) : option.description;
 }
@@ -56,15 +57,30 @@ std::string context_part(std::string_view context, PromptFormat format) {
   return fmt::format("<context>{}</context>\n\n", as_json(context));
 }
 
+std::string_view question_heading(PromptFormat format) {
+  return format == PromptFormat::json ? "\"question\":" : "Question:";
+}
+
 std::string question_part(const Question& question, std::span<const std::string> replies,
                           const DecideOptions& options) {
   const std::string listing =
       question.type() == QuestionType::noul ? "" : options_part(question, replies, options);
   const std::string_view last_line = answer_line(question, replies, options.answer_encoding);
+  const std::string_view heading = question_heading(options.prompt_format);
   if (options.prompt_format == PromptFormat::json) {
-    return fmt::format("\"question\": {}{}}}\n{}", as_json(question.instructions()), listing, last_line);
+    return fmt::format("{} {}{}}}\n{}", heading, as_json(question.instructions()), listing, last_line);
   }
-  return fmt::format("Question: {}{}\n{}", question.instructions(), listing, last_line);
+  return fmt::format("{} {}{}\n{}", heading, question.instructions(), listing, last_line);
+}
+
+std::string_view default_instructions(QuestionType type) {
+  return type == QuestionType::noul ? "Which answer fits the context?" : "Which option fits the context best?";
+}
+
+std::string with_meanings(std::string instructions, std::string_view if_true, std::string_view if_false) {
+  if (!if_true.empty()) instructions += fmt::format("\nThe answer is true for: {}", if_true);
+  if (!if_false.empty()) instructions += fmt::format("\nThe answer is false for: {}", if_false);
+  return instructions;
 }
 
 }  // namespace ratoon
