@@ -27,6 +27,8 @@ struct ReplyFormat {
 
   Calls calls = Calls::json;
   Thinking thinking = Thinking::never;
+  // The content is held to a schema, so once it has begun, a tag is part of one of its strings.
+  bool verbatim_content = false;
 };
 
 }  // namespace ratoon
