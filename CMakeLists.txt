@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(ratoon VERSION 0.1.0 LANGUAGES CXX)
 
 option(RATOON_CUDA "Build the CUDA device when nvcc is found" ON)
+option(RATOON_SERVER "Build `ratoon serve` when its libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(RATOON_TESTS "Build the test programs" ${PROJECT_IS_TOP_LEVEL})
 option(RATOON_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RATOON_WERROR "Treat compiler warnings as errors" OFF)
@@ -13,8 +14,17 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+if(RATOON_SERVER)
+  include(cmake/Server.cmake)
+endif()
+if(RATOON_SERVER)
+  set(server_layers grammar assistant http server)
+else()
+  set(server_layers "")
+endif()
+
 # In dependency order: a layer may use only those before it.
-foreach(layer core device checkpoint text cache models engine pretrained decide chat grammar assistant http server cli)
+foreach(layer core device checkpoint text cache models engine pretrained decide chat ${server_layers} cli)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -1,0 +1,69 @@
+#include "grammar/reply_grammar.h"
+
+#include "grammar/values.h"
+
+namespace ratoon {
+namespace {
+
+Phrase call(Ebnf& ebnf, const Tool& tool, ReplyFormat::Calls format, Rigor rigor) {
+  const SchemaPart schema{&tool.parameters, Field("tools")[tool.name]};
+  if (format == ReplyFormat::Calls::xml) {
+    return literal("<function=" + tool.name + ">\n") +
+           schema_phrase(ebnf, schema, rigor, Notation::parameters, "</parameter>") + literal("</function>");
+  }
+  return literal("{\"name\": " + Json(tool.name).dump() + ", \"arguments\": ") +
+         schema_phrase(ebnf, schema, rigor, Notation::json_object, "") + literal("}");
+}
+
+Phrase calls(Ebnf& ebnf, const ReplyRules& rules, Rigor rigor) {
+  std::vector<Phrase> bodies;
+  bodies.reserve(rules.tools.size());
+  for (const Tool& tool : rules.tools) bodies.push_back(call(ebnf, tool, rules.format.calls, rigor));
+  const Phrase one = literal("<tool_call>\n") + ebnf.any_of(std::move(bodies)) + literal("\n</tool_call>");
+  return one + ebnf.repeat(literal("\n") + one, 0, rules.parallel_calls ? kUnlimited : 0);
+}
+
+Phrase think_block(Ebnf& ebnf, ReplyFormat::Thinking thinking) {
+  if (thinking == ReplyFormat::Thinking::never) return {};
+  // A call in the block would count as one, without having been held to anything.
+  const Phrase thoughts = ebnf.any_of({R"(TagDispatch(excludes=("</think>", "<tool_call>")))"});
+  const Phrase rest = thoughts + R"("</think>" "\n"{0,2})";
+  return thinking == ReplyFormat::Thinking::open ? rest : ebnf.optional(literal("<think>") + rest);
+}
+
+std::string grammar(const ReplyRules& rules, Rigor for_tools) {
+  Ebnf ebnf;
+  std::vector<Phrase> answers;
+  if (rules.schema && !rules.must_call) {
+    const Field field("schema");
+    answers.push_back(schema_phrase(ebnf, {&*rules.schema, field}, Rigor::strict, Notation::json,
+                                    rules.tools.empty() ? "" : "<tool_call>"));
+    if (ebnf.text(answers.back()).empty()) field.reject("no value that can be written fits it");
+  }
+  answers.push_back(calls(ebnf, rules, for_tools));
+  std::string text = ebnf.text(think_block(ebnf, rules.format.thinking) + ebnf.any_of(std::move(answers)));
+  if (text.empty()) fail("tools: a call is required, but no arguments fit any tool");
+  return text;
+}
+
+}  // namespace
+
+std::string reply_grammar(const ReplyRules& rules) {
+  // An agent's user cannot change its tools, so less is enforced rather than nothing answered.
+  for (const Rigor for_tools : {Rigor::lenient, Rigor::outline}) {
+    try {
+      return grammar(rules, for_tools);
+    } catch (const GrammarTooLarge&) {
+      continue;
+    }
+  }
+  ReplyRules names_only = rules;
+  for (Tool& tool : names_only.tools) tool.parameters = nullptr;
+  try {
+    return grammar(names_only, Rigor::outline);
+  } catch (const GrammarTooLarge&) {
+    fail("{} too large or intricate to enforce", rules.schema && !rules.must_call ? "schema: is" : "tools: are");
+  }
+}
+
+}  // namespace ratoon

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "grammar/schema.h"
+#include "grammar/strings.h"
+
+namespace ratoon {
+
+enum class Notation {
+  json,
+  json_object,     // a call's arguments
+  parameters,      // the same, each between <parameter=KEY> and </parameter>
+  parameter_value  // JSON, but a string stands as it is
+};
+
+// The texts that fit a schema and do not spell `markup` inside a string. Throws InputError for a schema that
+// a strict reading cannot enforce.
+Phrase schema_phrase(Ebnf& ebnf, const SchemaPart& schema, Rigor rigor, Notation notation,
+                     std::string_view markup);
+
+}  // namespace ratoon
