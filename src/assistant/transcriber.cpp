@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "text/unicode.h"
+
 namespace ratoon {
 namespace {
 
@@ -30,16 +32,16 @@ void Transcriber::push(TokenOdds token) {
   const std::string text = characters_.push(token.bytes);
   const std::size_t end = text_.size() + text.size() + (characters_.is_inside_character() ? 1 : 0);
   unsorted_.push_back({usage_.output_tokens, {text_.size(), end}, std::move(token)});
-  read(text, false);
+  read(text);
 }
 
 void Transcriber::finish(bool at_limit) {
-  using enum ReplyEnd::Reason;
-  if (!ended_) read(characters_.finish(), true);
+  read(characters_.finish());
+  if (parser_) add(parser_->finish(at_limit));
   if (!ended_) pass_content("", true);
   if (ended_) return;
-  const ReplyEnd::Reason natural = called_ ? calls : end;
-  this->end(at_limit ? length : natural);
+  const auto natural = called_ ? ReplyEnd::Reason::calls : ReplyEnd::Reason::end;
+  end(at_limit ? ReplyEnd::Reason::length : natural);
 }
 
 std::optional<ReplyEvent> Transcriber::take() {
@@ -49,41 +51,46 @@ std::optional<ReplyEvent> Transcriber::take() {
   return event;
 }
 
-void Transcriber::read(const std::string& text, bool last) {
-  text_ += text;
-  std::vector<ReplyPiece> pieces = parser_ ? parser_->push(text) : std::vector<ReplyPiece>{{.text = text}};
-  if (parser_ && last) std::ranges::move(parser_->finish(), std::back_inserter(pieces));
+// A character at a time, so that the pieces and their places do not depend on the tokens.
+void Transcriber::read(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view character = text.substr(0, character_at(text, 0).size);
+    text.remove_prefix(character.size());
+    text_ += character;
+    add(parser_ ? parser_->push(character) : std::vector<ReplyPiece>{{.text = std::string(character)}});
+  }
+}
+
+void Transcriber::add(std::vector<ReplyPiece> pieces) {
   for (ReplyPiece& piece : pieces) {
-    if (ended_ || piece.text.empty()) continue;
+    if (ended_) return;
     const ReplyPiece::Kind kind = piece.kind;
-    switch (kind) {
-      case ReplyPiece::Kind::reasoning: add_reasoning(piece); break;
-      case ReplyPiece::Kind::content: add_content(piece); break;
-      case ReplyPiece::Kind::call: add_call(std::move(piece)); break;
-    }
+    if (kind == ReplyPiece::Kind::reasoning) add_reasoning(piece);
+    if (kind == ReplyPiece::Kind::content) add_content(piece);
+    if (kind == ReplyPiece::Kind::call) add_call(std::move(piece));
     last_kind_ = kind;
   }
 }
 
-// Where the piece starts in `text_`: straight after the one before, or else after markup, and so among the
-// latest text. Tokens that end before it are that markup.
+// Where the piece starts in `text_`: straight after the one before, or else after markup, and so in the latest
+// text. Tokens that end before it are that markup. The text of a malformed call stands for all of it.
 std::size_t Transcriber::locate(const ReplyPiece& piece) {
   const std::string_view rest = std::string_view(text_).substr(located_);
   const bool follows = last_kind_ == piece.kind && rest.starts_with(piece.text);
   const std::size_t found = follows ? 0 : rest.rfind(piece.text);
-  const std::size_t begin = located_ + (found == std::string::npos ? 0 : found);
-  located_ = std::min(begin + piece.text.size(), text_.size());
+  const std::size_t begin = found == std::string::npos ? located_ : located_ + found;
+  located_ = found == std::string::npos ? text_.size() : begin + piece.text.size();
   while (!unsorted_.empty() && unsorted_.front().range.end <= begin) unsorted_.pop_front();
   return begin;
 }
 
+// Its last token may yet give content too, so tokens stay unsorted.
 void Transcriber::add_reasoning(const ReplyPiece& piece) {
   locate(piece);
-  for (PlacedToken& token : unsorted_) {
-    if (token.range.begin >= located_) break;
-    // A token that goes on past the piece may yet give content, but counts only once.
-    if (std::exchange(last_reasoning_, std::max(last_reasoning_, token.number)) < token.number)
-      ++usage_.reasoning_tokens;
+  for (const PlacedToken& token : unsorted_) {
+    if (token.range.begin >= located_ || token.number <= last_reasoning_) continue;
+    last_reasoning_ = token.number;
+    ++usage_.reasoning_tokens;
   }
   open_delta<ReasoningDelta>(events_).text += piece.text;
 }
@@ -92,13 +99,14 @@ void Transcriber::add_content(const ReplyPiece& piece) {
   const std::size_t begin = locate(piece);
   for (; !unsorted_.empty() && unsorted_.front().range.begin < located_; unsorted_.pop_front()) {
     PlacedToken& token = content_tokens_.emplace_back(std::move(unsorted_.front()));
-    token.range.begin = content_bytes_ + std::max(token.range.begin, begin) - begin;
+    token.range.begin = content_bytes_ + std::clamp(token.range.begin, begin, begin + piece.text.size() - 1) - begin;
   }
   content_bytes_ += piece.text.size();
   pass_content(piece.text, false);
 }
 
 void Transcriber::add_call(ReplyPiece piece) {
+  located_ = text_.size();
   if (!allows_calls_) return;
   pass_content("", true);
   if (ended_) return;

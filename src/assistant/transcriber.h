@@ -35,7 +35,8 @@ class Transcriber {
     TokenOdds odds;
   };
 
-  void read(const std::string& text, bool last);
+  void read(std::string_view text);
+  void add(std::vector<ReplyPiece> pieces);
   std::size_t locate(const ReplyPiece& piece);
   void add_reasoning(const ReplyPiece& piece);
   void add_content(const ReplyPiece& piece);
