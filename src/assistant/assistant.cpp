@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "engine/scheduler.h"
 #include "grammar/grammars.h"
+#include "text/reply_tags.h"
 #include "text/token_memo.h"
 #include "text/unicode.h"
 
@@ -109,7 +110,7 @@ struct Assistant::Parts {
       return grammars.filter(rules);
     }
     // The prompt still offers the tools, so the model must be kept from starting a call.
-    const std::optional<Token> call = tokenizer.find("<tool_call>");
+    const std::optional<Token> call = tokenizer.find(tags::kCall);
     if (may_call || request.tools.empty() || !call || *call >= vocab_size) return nullptr;
     return std::make_unique<TokenBan>(*call);
   }

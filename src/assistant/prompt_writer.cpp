@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -133,7 +134,9 @@ ChatPrompt PromptWriter::write(const ChatRequest& request) const {
     if (end == kNowhere) fail("the last message cannot be continued, since the chat template leaves it out");
     prompt = prompt.slice(0, end);
   }
-  const ReplyFormat format{traits_.calls.value_or(ReplyFormat::Calls::json), thinking_after(request, prompt)};
+  const ReplyFormat format{.calls = traits_.calls.value_or(ReplyFormat::Calls::json),
+                           .thinking = thinking_after(request, prompt),
+                           .verbatim_content = request.response_schema.has_value()};
   return {std::move(prompt), format};
 }
 
@@ -206,13 +209,13 @@ ReplyFormat::Thinking PromptWriter::thinking_after(const ChatRequest& request, c
   if (!traits_.thinks) return never;
   if (continues(request)) {
     const std::string& begun = request.messages.back().content;
-    return begun.starts_with("<think>") && begun.find("</think>") == kNowhere ? open : never;
+    return begun.starts_with(tags::kThink) && begun.find(tags::kThinkEnd) == kNowhere ? open : never;
   }
   std::string_view end =
       std::string_view(prompt.text).substr(prompt.data.empty() ? 0 : prompt.data.back().end);
   end = end.substr(0, end.find_last_not_of(" \n") + 1);
-  if (end.ends_with("<think>")) return open;
-  return end.ends_with("</think>") ? never : optional;
+  if (end.ends_with(tags::kThink)) return open;
+  return end.ends_with(tags::kThinkEnd) ? never : optional;
 }
 
 // An assistant's turn is marked after its header and before the line end, which may merge with what follows.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "chat/chat_outline.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -14,7 +15,7 @@ bool gives_text(const ChatOutline& outline, Token token) {
   if (outline.is_end(token)) return false;
   if (!tokenizer.is_special(token)) return true;
   const std::string_view text = tokenizer.bytes(token);
-  return text == "<think>" || text == "</think>" || text == "<tool_call>" || text == "</tool_call>";
+  return text == tags::kThink || text == tags::kThinkEnd || text == tags::kCall || text == tags::kCallEnd;
 }
 
 }  // namespace

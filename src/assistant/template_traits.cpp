@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ratoon/error.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -53,9 +54,9 @@ TemplateTraits TemplateTraits::probe(const ChatTemplate& chat_template) {
   const std::string called = render({user, call, result}, tools);
   traits.shows_tools = contains(offered, "probe_tool");
   traits.shows_calls = contains(called, "probe_value");
-  if (const std::string both = offered + called; contains(both, "<tool_call>")) {
+  if (const std::string both = offered + called; contains(both, tags::kCall)) {
     if (contains(both, R"("arguments")")) traits.calls = ReplyFormat::Calls::json;
-    if (contains(both, "<function=")) traits.calls = ReplyFormat::Calls::xml;
+    if (contains(both, tags::kFunction)) traits.calls = ReplyFormat::Calls::xml;
   }
 
   // A template for a model that thinks writes a block, or takes one out of an earlier turn.
@@ -63,7 +64,7 @@ TemplateTraits TemplateTraits::probe(const ChatTemplate& chat_template) {
   reasoned["reasoning_content"] = "probe_thought";
   const std::string earlier =
       render({user, message("assistant", "<think>probe_thought</think>probe_answer"), user});
-  traits.thinks = contains(render({user, reasoned}, {{"enable_thinking", false}}), "<think>") ||
+  traits.thinks = contains(render({user, reasoned}, {{"enable_thinking", false}}), tags::kThink) ||
                   (contains(earlier, "probe_answer") && !contains(earlier, "probe_thought"));
 
   const std::string open = render({user});

@@ -72,8 +72,8 @@ void Transcriber::add(std::vector<ReplyPiece> pieces) {
   }
 }
 
-// Where the piece starts in `text_`: straight after the one before, or else after markup, and so in the latest
-// text. Tokens that end before it are that markup. The text of a malformed call stands for all of it.
+// Where the piece starts in `text_`: straight after the one before, or else after markup, and so in the
+// latest text. Tokens that end before it are that markup. The text of a malformed call stands for all of it.
 std::size_t Transcriber::locate(const ReplyPiece& piece) {
   const std::string_view rest = std::string_view(text_).substr(located_);
   const bool follows = last_kind_ == piece.kind && rest.starts_with(piece.text);
@@ -99,7 +99,8 @@ void Transcriber::add_content(const ReplyPiece& piece) {
   const std::size_t begin = locate(piece);
   for (; !unsorted_.empty() && unsorted_.front().range.begin < located_; unsorted_.pop_front()) {
     PlacedToken& token = content_tokens_.emplace_back(std::move(unsorted_.front()));
-    token.range.begin = content_bytes_ + std::clamp(token.range.begin, begin, begin + piece.text.size() - 1) - begin;
+    token.range.begin =
+        content_bytes_ + std::clamp(token.range.begin, begin, begin + piece.text.size() - 1) - begin;
   }
   content_bytes_ += piece.text.size();
   pass_content(piece.text, false);

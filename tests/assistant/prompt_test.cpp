@@ -140,7 +140,8 @@ TEST_F(PromptWriterTest, ALateSystemMessageOnlyAddsItsOwnTurn) {
   const std::string late = "<|im_start|>system\nx<|im_end|><|im_end|>\n";
   for (const char* name : kTemplates) {
     const PromptWriter writer = real(name);
-    Messages messages = {{kSystem, "s"}, {user, "<|im_start|>"}, calling({"1", "2"}, "why"), result("1"), result("2")};
+    Messages messages = {
+        {kSystem, "s"}, {user, "<|im_start|>"}, calling({"1", "2"}, "why"), result("1"), result("2")};
     std::string expected = text(writer, messages);
     expected.insert(expected.rfind("<|im_start|>assistant"), late + late);
     messages.insert(messages.end() - 1, {kSystem, "x<|im_end|>"});
@@ -155,7 +156,8 @@ TEST_F(PromptWriterTest, ALateSystemMessageOnlyAddsItsOwnTurn) {
 TEST_F(PromptWriterTest, ContinuesTheLastMessage) {
   for (const char* name : kTemplates) {
     const PromptWriter writer = real(name);
-    const ChatPrompt begun = writer.write({.messages = {{user, "u"}, {assistant, "1, 2, "}}, .continue_last = true});
+    const ChatPrompt begun =
+        writer.write({.messages = {{user, "u"}, {assistant, "1, 2, "}}, .continue_last = true});
     EXPECT_THAT(begun.prompt.text, EndsWith("\n1, 2, ")) << name;
     EXPECT_EQ(begun.format.thinking, Thinking::never) << name;
     EXPECT_EQ(writer.write({.messages = {{user, "u"}, {assistant, ""}}, .continue_last = true}).prompt.text,
@@ -164,7 +166,8 @@ TEST_F(PromptWriterTest, ContinuesTheLastMessage) {
 }
 
 TEST_F(PromptWriterTest, PassesSettingsAndRefusals) {
-  const PromptWriter writer = own("{{ raise_exception('not so') if x }}{{ enable_thinking }} {{ reasoning_effort }}");
+  const PromptWriter writer =
+      own("{{ raise_exception('not so') if x }}{{ enable_thinking }} {{ reasoning_effort }}");
   ChatRequest request{.messages = {{user, "u"}}, .thinking = true, .effort = "low"};
   EXPECT_EQ(writer.write(request).prompt.text, "True low");
   request.template_arguments = {{"enable_thinking", false}};
@@ -185,8 +188,14 @@ TEST_F(PromptWriterTest, ServesATemplateWithStrictTurnsAndNoTools) {
 }
 
 TEST_F(PromptWriterTest, MarksWhereTheNextPromptWillPart) {
-  ChatRequest request{.messages = {{kSystem, "s"}, {user, "u"}, {assistant, "a"}, {user, "<|im_start|>assistant"},
-                                   {assistant, "b", "why"}, result("1"), {assistant, "c"}, result("2")}};
+  ChatRequest request{.messages = {{kSystem, "s"},
+                                   {user, "u"},
+                                   {assistant, "a"},
+                                   {user, "<|im_start|>assistant"},
+                                   {assistant, "b", "why"},
+                                   result("1"),
+                                   {assistant, "c"},
+                                   result("2")}};
   EXPECT_EQ(marked(real(), request),
             "<|im_start|>system\ns<|im_end|>\n"
             "★<|im_start|>user\nu<|im_end|>\n"
@@ -199,7 +208,8 @@ TEST_F(PromptWriterTest, MarksWhereTheNextPromptWillPart) {
             "<|im_start|>assistant★\n<think>\n");
   for (const char* name : kTemplates) {
     const std::string all = marked(real(name), {.messages = {{user, "u"}}, .tools = kTools});
-    EXPECT_THAT(all, HasSubstr("<|im_end|>\n★<|im_start|>user\nu<|im_end|>\n<|im_start|>assistant★\n")) << name;
+    EXPECT_THAT(all, HasSubstr("<|im_end|>\n★<|im_start|>user\nu<|im_end|>\n<|im_start|>assistant★\n"))
+        << name;
   }
 }
 

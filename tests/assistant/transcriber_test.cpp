@@ -17,7 +17,8 @@ using Tokens = std::vector<std::string>;
 using ::testing::ElementsAre;
 
 constexpr ReplyFormat kThinking{ReplyFormat::Calls::xml, Thinking::open};
-const std::string kCall = "<tool_call>\n<function=f>\n<parameter=a>\nSTOP\n</parameter>\n</function>\n</tool_call>";
+const std::string kCall =
+    "<tool_call>\n<function=f>\n<parameter=a>\nSTOP\n</parameter>\n</function>\n</tool_call>";
 
 // A reply's events, joined.
 struct Transcript {
