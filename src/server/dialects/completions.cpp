@@ -64,8 +64,8 @@ class ChoiceWriter : public ReplyWriter {
   };
 
   // `blank` is a chunk's choice that adds nothing.
-  ChoiceWriter(Exchange& exchange, Services& services, const Json& body, Names names, Json blank)
-      : ReplyWriter(exchange, services, body),
+  ChoiceWriter(Exchange& exchange, const Replier& replier, const Json& body, Names names, Json blank)
+      : ReplyWriter(exchange, replier, body),
         names_(names),
         blank_(std::move(blank)),
         with_usage_(BodyValue(body)["stream_options"]["include_usage"].boolean().value_or(false)) {}
@@ -112,8 +112,8 @@ class ChoiceWriter : public ReplyWriter {
 
 class ChatCompletionWriter final : public ChoiceWriter {
  public:
-  ChatCompletionWriter(Exchange& exchange, Services& services, const Json& body, DeclaredTools declared)
-      : ChoiceWriter(exchange, services, body, {"chatcmpl-", "chat.completion.chunk", "chat.completion"},
+  ChatCompletionWriter(Exchange& exchange, const Replier& replier, const Json& body, DeclaredTools declared)
+      : ChoiceWriter(exchange, replier, body, {"chatcmpl-", "chat.completion.chunk", "chat.completion"},
                      {{"delta", Json::object()}}),
         declared_(std::move(declared)) {}
 
@@ -158,8 +158,8 @@ class ChatCompletionWriter final : public ChoiceWriter {
 
 class TextCompletionWriter final : public ChoiceWriter {
  public:
-  TextCompletionWriter(Exchange& exchange, Services& services, const Json& body)
-      : ChoiceWriter(exchange, services, body, {"cmpl-", "text_completion", "text_completion"},
+  TextCompletionWriter(Exchange& exchange, const Replier& replier, const Json& body)
+      : ChoiceWriter(exchange, replier, body, {"cmpl-", "text_completion", "text_completion"},
                      {{"text", ""}}) {}
 
  private:
@@ -241,16 +241,16 @@ ChatRequest read_completions(const Json& json) {
   return request;
 }
 
-void serve_chat_completions(Exchange& exchange, Services& services) {
+void serve_chat_completions(Exchange& exchange, const Replier& replier) {
   const Json body = parse_body(exchange);
   DeclaredTools declared;
   const ChatRequest request = read_chat_completions(body, declared);
-  ChatCompletionWriter(exchange, services, body, std::move(declared)).answer(request);
+  ChatCompletionWriter(exchange, replier, body, std::move(declared)).answer(request);
 }
 
-void serve_completions(Exchange& exchange, Services& services) {
+void serve_completions(Exchange& exchange, const Replier& replier) {
   const Json body = parse_body(exchange);
-  TextCompletionWriter(exchange, services, body).answer(read_completions(body));
+  TextCompletionWriter(exchange, replier, body).answer(read_completions(body));
 }
 
 }  // namespace ratoon

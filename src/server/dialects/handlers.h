@@ -1,14 +1,21 @@
 #pragma once
 
+#include <functional>
+
 #include "server/route.h"
 
 namespace ratoon {
 
-void serve_chat_completions(Exchange& exchange, Services& services);
-void serve_completions(Exchange& exchange, Services& services);
-void serve_responses(Exchange& exchange, Services& services);
-void serve_messages(Exchange& exchange, Services& services);
-void serve_count_tokens(Exchange& exchange, Services& services);
+// All that a dialect needs of the model.
+struct Replier {
+  std::string model;
+  std::function<std::unique_ptr<Reply>(const ChatRequest&)> reply;
+};
+
+void serve_chat_completions(Exchange& exchange, const Replier& replier);
+void serve_completions(Exchange& exchange, const Replier& replier);
+void serve_responses(Exchange& exchange, const Replier& replier);
+void serve_messages(Exchange& exchange, const Replier& replier);
 
 Json anthropic_error_body(const Failure& failure);
 

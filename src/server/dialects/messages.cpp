@@ -56,7 +56,6 @@ void read_tools(BodyValue body, ChatRequest& request) {
   } else if (choice && !type.is("auto")) {
     type.reject("auto, any, tool or none");
   }
-  check_tool_choice(choice, request);
   request.parallel_calls = !choice["disable_parallel_tool_use"].boolean().value_or(false);
 }
 
@@ -209,13 +208,9 @@ ChatRequest read_messages(const Json& json) {
   return request;
 }
 
-void serve_messages(Exchange& exchange, Services& services) {
+void serve_messages(Exchange& exchange, const Replier& replier) {
   const Json body = parse_body(exchange);
-  MessageWriter(exchange, services, body).answer(read_messages(body));
-}
-
-void serve_count_tokens(Exchange& exchange, Services& services) {
-  exchange.respond({{"input_tokens", services.assistant.count_tokens(read_messages(parse_body(exchange)))}});
+  MessageWriter(exchange, replier, body).answer(read_messages(body));
 }
 
 Json anthropic_error_body(const Failure& failure) {

@@ -36,7 +36,5 @@ void read_openai_tool_choice(BodyValue body, ChatRequest& request);
 Json read_arguments(BodyValue arguments);
 // An earlier call, of a function or a free-form tool.
 ToolCall read_openai_call(BodyValue id, BodyValue call);
-// Keeps a choice that no tool can meet from reaching the model.
-void check_tool_choice(BodyValue choice, const ChatRequest& request);
 
 }  // namespace ratoon

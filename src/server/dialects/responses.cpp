@@ -56,8 +56,8 @@ constexpr TextKind kMessageItem{"message", "msg_", "output_text"};
 
 class ResponseWriter final : public ReplyWriter {
  public:
-  ResponseWriter(Exchange& exchange, Services& services, const Json& body, DeclaredTools declared)
-      : ReplyWriter(exchange, services, body), declared_(std::move(declared)) {
+  ResponseWriter(Exchange& exchange, const Replier& replier, const Json& body, DeclaredTools declared)
+      : ReplyWriter(exchange, replier, body), declared_(std::move(declared)) {
     response_ = {{"id", id("resp_")},
                  {"object", "response"},
                  {"created_at", created()},
@@ -245,11 +245,11 @@ ChatRequest read_responses(const Json& body) {
   return read_responses(body, declared);
 }
 
-void serve_responses(Exchange& exchange, Services& services) {
+void serve_responses(Exchange& exchange, const Replier& replier) {
   const Json body = parse_body(exchange);
   DeclaredTools declared;
   const ChatRequest request = read_responses(body, declared);
-  ResponseWriter(exchange, services, body, std::move(declared)).answer(request);
+  ResponseWriter(exchange, replier, body, std::move(declared)).answer(request);
 }
 
 }  // namespace ratoon

@@ -1,5 +1,4 @@
 // Reads tools, the choice among them, and earlier calls.
-#include <algorithm>
 #include <set>
 
 #include "server/dialects/reading.h"
@@ -88,7 +87,6 @@ void add_openai_tools(BodyValue tools, const std::string& space, ChatRequest& re
 
 void read_openai_tool_choice(BodyValue body, ChatRequest& request) {
   read_choice(body["tool_choice"], request);
-  check_tool_choice(body["tool_choice"], request);
   request.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
 }
 
@@ -108,15 +106,6 @@ ToolCall read_openai_call(BodyValue id, BodyValue call) {
   const BodyValue input = fields["input"];
   return {id.string_or(""), flat_name(fields),
           input ? Json{{"input", input.string()}} : read_arguments(fields["arguments"])};
-}
-
-void check_tool_choice(BodyValue choice, const ChatRequest& request) {
-  const auto fits = [&](const Tool& tool) {
-    return request.required_tool.empty() || tool.name == request.required_tool;
-  };
-  if (request.tool_choice == ToolChoice::required && std::ranges::none_of(request.tools, fits)) {
-    choice.reject("a choice that one of `tools` can meet");
-  }
 }
 
 }  // namespace ratoon

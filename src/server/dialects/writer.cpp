@@ -16,17 +16,17 @@ Json token_entry(const TokenOdds& odds) {
 
 }  // namespace
 
-ReplyWriter::ReplyWriter(Exchange& exchange, Services& services, const Json& body)
+ReplyWriter::ReplyWriter(Exchange& exchange, const Replier& replier, const Json& body)
     : exchange_(exchange),
-      assistant_(services.assistant),
-      model_(BodyValue(body)["model"].string_or(services.model)),
+      replier_(replier),
+      model_(BodyValue(body)["model"].string_or(replier.model)),
       created_(std::time(nullptr)),
       streaming_(BodyValue(body)["stream"].boolean().value_or(false)) {}
 
 void ReplyWriter::answer(const ChatRequest& request) {
   bool begun = false;
   try {
-    const std::unique_ptr<Reply> reply = assistant_.reply(request, exchange_.stop());
+    const std::unique_ptr<Reply> reply = replier_.reply(request);
     for (bool spoken = false, ended = false; !ended;) {
       // Nothing is sent before the first event, so that an early failure has a status of its own.
       const ReplyEvent event = reply->next();

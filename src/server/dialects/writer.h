@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "server/dialects/handlers.h"
 #include "server/dialects/readers.h"
-#include "server/route.h"
 
 namespace ratoon {
 
@@ -11,7 +11,7 @@ namespace ratoon {
 // which only a stream hears. So a streamed reply and a whole one cannot differ.
 class ReplyWriter {
  public:
-  ReplyWriter(Exchange& exchange, Services& services, const Json& body);
+  ReplyWriter(Exchange& exchange, const Replier& replier, const Json& body);
   virtual ~ReplyWriter() = default;
 
   void answer(const ChatRequest& request);
@@ -42,7 +42,7 @@ class ReplyWriter {
 
  private:
   Exchange& exchange_;
-  Assistant& assistant_;
+  const Replier& replier_;
   std::string model_;
   std::int64_t created_;
   bool streaming_;
