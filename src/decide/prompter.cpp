@@ -57,9 +57,9 @@ void check_length(const Query& query, std::size_t index, const ScoringTask& task
   const std::string message = fmt::format(
       "{}: too long: with question {} of {} the prompt has {} tokens{}, over the limit of {} ({}); "
       "input is never cut",
-      Field(query.context_source)["context"].name(), excerpt(name), query.questions_source, task.prompt.size(),
-      answer > 0 ? fmt::format(" and its longest answer needs {} more", answer) : "", limit,
-      capped ? "--max-input-tokens" : "the model's context, or --max-context");
+      Field(query.context_source)["context"].name(), excerpt(name), query.questions_source,
+      task.prompt.size(), answer > 0 ? fmt::format(" and its longest answer needs {} more", answer) : "",
+      limit, capped ? "--max-input-tokens" : "the model's context, or --max-context");
   throw PromptTooLong(message, name, task.prompt.size() + answer, limit);
 }
 

@@ -74,7 +74,8 @@ std::string question_part(const Question& question, std::span<const std::string>
 }
 
 std::string_view default_instructions(QuestionType type) {
-  return type == QuestionType::noul ? "Which answer fits the context?" : "Which option fits the context best?";
+  return type == QuestionType::noul ? "Which answer fits the context?"
+                                    : "Which option fits the context best?";
 }
 
 std::string with_meanings(std::string instructions, std::string_view if_true, std::string_view if_false) {

@@ -41,9 +41,13 @@ const Json* referent(const Json& schema, const Json& root) {
 }
 
 bool has_type(const Json& value, const Json& type) {
-  if (type.is_array()) return std::ranges::any_of(type, [&](const Json& one) { return has_type(value, one); });
-  if (type == "integer") return value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
-  return type == value.type_name();
+  if (type.is_array())
+    return std::ranges::any_of(type, [&](const Json& one) { return has_type(value, one); });
+  if (type != "integer") return type == value.type_name();
+  if (!value.is_number_float()) return value.is_number();
+  // A larger one has lost digits.
+  const double number = value;
+  return std::trunc(number) == number && std::abs(number) < 0x1p53;
 }
 
 // Looks at the value's own type, and not at its members'.
@@ -60,7 +64,8 @@ bool fits(const Json& value, const Json& schema, const Json& root, int& visits) 
   const Json* nullable = member(&schema, "nullable");
   if (value.is_null() && nullable != nullptr && *nullable == true) return true;
   const Json* target = referent(schema, root);
-  return !breaks("type", [&](const Json& type) { return has_type(value, type); }) && !breaks("const", equals) &&
+  return !breaks("type", [&](const Json& type) { return has_type(value, type); }) &&
+         !breaks("const", equals) &&
          !breaks("enum", [&](const Json& values) { return std::ranges::any_of(values, equals); }) &&
          !breaks("anyOf", fits_any) && !breaks("oneOf", fits_any) &&
          std::ranges::all_of(list(schema, "allOf"), fits_part) && (target == nullptr || fits_part(*target));

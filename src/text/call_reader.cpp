@@ -143,7 +143,8 @@ class XmlCallReader final : public CallReader {
 
     if (tag.starts_with(tags::kParameter)) {
       std::string key = name_in(tag);
-      if (!closed && !(starts_line && key != key_ && !places_.contains(key) && types_.declares(key))) return false;
+      if (!closed && !(starts_line && key != key_ && !places_.contains(key) && types_.declares(key)))
+        return false;
       end_value(value);
       key_ = std::move(key);
       value_start_ = text_.size();
@@ -186,7 +187,7 @@ class XmlCallReader final : public CallReader {
   std::size_t value_start_ = 0;
 
   std::string name_;
-  std::optional<std::string> key_;  // of the value that is being read
+  std::optional<std::string> key_;             // of the value that is being read
   std::map<std::string, std::size_t> places_;  // in values_
   std::vector<std::pair<std::string, Json>> values_;
   bool malformed_ = false;

@@ -10,25 +10,8 @@ namespace ratoon {
 namespace {
 
 constexpr std::array kBlockTags = {tags::kFunction, tags::kFunctionEnd, tags::kParameterEnd};
-
-// What a person can still read of a malformed call.
-std::string without_tags(std::string_view call) {
-  static constexpr std::array kAll = {tags::kThink,    tags::kThinkEnd,    tags::kCall,      tags::kCallEnd,
-                                      tags::kFunction, tags::kFunctionEnd, tags::kParameter, tags::kParameterEnd};
-  std::string text;
-  bool in_name = false;
-  while (!call.empty()) {
-    const auto* tag = std::ranges::find_if(kAll, [&](std::string_view t) { return call.starts_with(t); });
-    if (tag != kAll.end()) {
-      in_name = tag->ends_with('=');
-      call.remove_prefix(tag->size());
-      continue;
-    }
-    text += call[0] == '>' && std::exchange(in_name, false) ? ':' : call[0];
-    call.remove_prefix(1);
-  }
-  return text;
-}
+constexpr std::array kAllTags = {tags::kThink,    tags::kThinkEnd,    tags::kCall,      tags::kCallEnd,
+                                 tags::kFunction, tags::kFunctionEnd, tags::kParameter, tags::kParameterEnd};
 
 }  // namespace
 
@@ -107,7 +90,7 @@ void ReplyParser::follow_tag(std::string_view tag) {
   end_text(tag == tags::kCall && format_.calls == ReplyFormat::Calls::json && !thinking_);
   // A <think> within the content must not hide the rest of it.
   if (tag == tags::kThink && !has_content_) thinking_ = true;
-  if (tag == tags::kThinkEnd) thinking_ = false;
+  if (tag == tags::kThinkEnd && std::exchange(thinking_, false)) after_bracket_ = false;
   in_block_ = tag == tags::kCall || tag == tags::kFunctionEnd || tag == tags::kParameterEnd;
 }
 
@@ -119,13 +102,13 @@ void ReplyParser::begin_call(std::string_view start) {
 
 void ReplyParser::end_call() {
   CallReader::Result result = std::exchange(call_, nullptr)->result();
-  in_block_ = true;
   if (result.name.empty()) {
-    write(without_tags(result.text));
+    write_without_tags(result.text);
   } else {
     space_.clear();
-    pieces_.push_back({ReplyPiece::Kind::call, std::move(result.name), std::move(result.arguments)});
+    pieces_.push_back({ReplyPiece::Kind::call, result.name, std::move(result.arguments)});
   }
+  in_block_ = !result.name.empty() || !result.unread.empty();
   for (const char byte : result.unread) take(byte);
 }
 
@@ -138,6 +121,9 @@ void ReplyParser::write(std::string_view text) {
     }
     // The first line keeps its indentation. Later, the space keeps two texts apart.
     if (after_markup_ && !has_text()) space_.erase(0, space_.rfind('\n') + 1);
+    // Dropping a tag must not join the text around it into another.
+    if (after_markup_ && after_bracket_ && space_.empty()) space_ = ' ';
+    after_bracket_ = byte == '<' || (after_bracket_ && space_.empty() && byte != '>');
     space_ += byte;
     emit(space_);
     space_.clear();
@@ -146,11 +132,27 @@ void ReplyParser::write(std::string_view text) {
   }
 }
 
+// What a person can still read of a malformed call.
+void ReplyParser::write_without_tags(std::string_view call) {
+  bool in_name = false;
+  while (!call.empty()) {
+    const auto* tag = std::ranges::find_if(kAllTags, [&](std::string_view t) { return call.starts_with(t); });
+    if (tag == kAllTags.end()) {
+      write(call[0] == '>' && std::exchange(in_name, false) ? ":" : call.substr(0, 1));
+      call.remove_prefix(1);
+    } else {
+      in_name = tag->ends_with('=');
+      after_markup_ = true;
+      call.remove_prefix(tag->size());
+    }
+  }
+}
+
 // Markup follows, and the line breaks before it are its own.
 void ReplyParser::end_text(bool one_line_break) {
   if (has_text() && !after_markup_) {
-    const std::size_t kept =
-        one_line_break ? space_.size() - (space_.ends_with('\n') ? 1 : 0) : space_.find_last_not_of("\r\n") + 1;
+    const std::size_t kept = one_line_break ? space_.size() - (space_.ends_with('\n') ? 1 : 0)
+                                            : space_.find_last_not_of("\r\n") + 1;
     emit(std::string_view(space_).substr(0, kept));
   }
   space_.clear();

@@ -20,10 +20,10 @@ struct ReplyPiece {
   bool operator==(const ReplyPiece&) const = default;
 };
 
-// Separates a reply into reasoning, content and whole tool calls. Wherever the text is cut, the pieces join to
-// the same. Tags are dropped, stray ones too, with the line breaks that a template would write around them.
-// A call to an unknown tool is still a call, which the client can answer with an error. A malformed call is
-// text, without its tags. No reply makes it throw.
+// Separates a reply into reasoning, content and whole tool calls. Wherever the text is cut, the pieces join
+// to the same. Tags are dropped, stray ones too, with the line breaks that a template would write around
+// them. A call to an unknown tool is still a call, which the client can answer with an error. A malformed
+// call is text, without its tags. No reply makes it throw.
 class ReplyParser {
  public:
   // Without tools, the markup of a call is ordinary text.
@@ -43,6 +43,7 @@ class ReplyParser {
   void end_call();
 
   void write(std::string_view text);
+  void write_without_tags(std::string_view call);
   void end_text(bool one_line_break = false);
   void emit(std::string_view text);
   bool& has_text() { return thinking_ ? has_reasoning_ : has_content_; }
@@ -53,8 +54,9 @@ class ReplyParser {
   std::vector<std::string> bare_tags_;  // that begin a call at the start of a line, with no <tool_call>
 
   bool thinking_;
-  bool after_markup_;      // with only white space since
-  bool in_block_ = false;  // after <tool_call>, and before any text
+  bool after_markup_;           // with only white space since
+  bool in_block_ = false;       // after <tool_call>, and before any text
+  bool after_bracket_ = false;  // the last word of the text has an open '<'
   bool has_reasoning_ = false;
   bool has_content_ = false;
 

@@ -23,7 +23,8 @@ constexpr bool kCutOff = true;
 std::vector<Tool> with_schema(std::string_view schema) { return {{"f", "", parse_json(schema, "schema")}}; }
 
 const std::vector<Tool>& tools() {
-  static const auto kTools = with_schema(R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"}}})");
+  static const auto kTools =
+      with_schema(R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"}}})");
   return kTools;
 }
 
@@ -93,12 +94,14 @@ TEST(ReplyParser, SeparatesReasoningFromContent) {
   expect_all(kJsonThinking, {{"<think>\nHm.\n</think>\n\nYes.", {"think:Hm.", "say:Yes."}},
                              {"\n<think>\n\n</think>\n\n", {}},
                              {"Yes.\n</think>\n\nNo.", {"say:Yes.\n\nNo."}},
+                             {"<thi</think>nk>", {"say:<thi nk>"}},
                              {"A <think> hides nothing.", {"say:A  hides nothing."}}});
 }
 
 TEST(ReplyParser, LeavesOtherTextAlone) {
-  for (const std::string text : {" \n a \n\n", "\n", "1 < 2 <<th> <thinker> </t <", "{\"name\": \"f\"}}",
-                                 "Write <function=f> or </parameter>.\n<function=g>", "caf\u00e9 <tool_cal"}) {
+  for (const std::string text :
+       {" \n a \n\n", "\n", "1 < 2 <<th> <thinker> </t <", "{\"name\": \"f\"}}",
+        "Write <function=f> or </parameter>.\n<function=g>", "caf\u00e9 <tool_cal"}) {
     EXPECT_EQ(read(kXml, text), Lines{"say:" + text});
   }
   EXPECT_EQ(read(kXml, kXmlCall, false, {}), Lines{"say:" + kXmlCall});
@@ -106,7 +109,8 @@ TEST(ReplyParser, LeavesOtherTextAlone) {
 
 TEST(ReplyParser, KeepsTagsInContentThatFollowsASchema) {
   const std::string json = R"({"a": "<think></think><tool_call>"})";
-  EXPECT_EQ(read({Calls::xml, Thinking::open, true}, "Hm.\n</think>\n\n" + json), (Lines{"think:Hm.", "say:" + json}));
+  EXPECT_EQ(read({Calls::xml, Thinking::open, true}, "Hm.\n</think>\n\n" + json),
+            (Lines{"think:Hm.", "say:" + json}));
 }
 
 TEST(ReplyParser, HoldsBackOnlyWhatMayBeMarkup) {
@@ -132,10 +136,25 @@ TEST(ReplyParser, ReadsCallsAmongText) {
 }
 
 TEST(ReplyParser, KeepsAStringArgumentExactly) {
-  const Lines values = {"", "\n", "  a\t", "\n\na\n\n", "12", "null", "\"a\"", "a\r", "\\\"}", "a </parameter> b",
-                        "a</parameter>", "</parameter>", "a\n</parameter> b", "a </parameter><parameter=n> b",
-                        "<think>\n</think>", "a\n</tool_call>\nb", "a\n</function>\n</tool_call>",
-                        "a\n<parameter=n>\n2", kJsonCall};
+  const Lines values = {"",
+                        "\n",
+                        "  a\t",
+                        "\n\na\n\n",
+                        "12",
+                        "null",
+                        "\"a\"",
+                        "a\r",
+                        "\\\"}",
+                        "a </parameter> b",
+                        "a</parameter>",
+                        "</parameter>",
+                        "a\n</parameter> b",
+                        "a </parameter><parameter=n> b",
+                        "<think>\n</think>",
+                        "a\n</tool_call>\nb",
+                        "a\n</function>\n</tool_call>",
+                        "a\n<parameter=n>\n2",
+                        kJsonCall};
   for (const std::string& value : values) {
     const Json arguments = {{"s", value}, {"n", 1}};
     const Lines expected = {"f" + arguments.dump()};
@@ -149,6 +168,7 @@ TEST(ReplyParser, TypesArgumentsByTheSchema) {
       // The argument's schema, its text, and its value.
       {R"({"type": "integer"})", " -12 ", "-12"},
       {R"({"type": "integer"})", "1.5", R"("1.5")"},
+      {R"({"type": "integer"})", "100000000000000000001", R"("100000000000000000001")"},
       {R"({"type": "integer"})", "twelve", R"("twelve")"},
       {R"({"type": "number"})", "1.50", "1.5"},
       {R"({"type": "number"})", "1e999", R"("1e999")"},
@@ -180,7 +200,8 @@ TEST(ReplyParser, TypesArgumentsByTheSchema) {
       "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, {"$ref": "#/$defs/loop"}]}})";
   for (const Lines& row : cases) {
     const auto offered = with_schema(R"({"properties": {"a": )" + row[0] + "}, " + definitions + "}");
-    EXPECT_EQ(read_parts({kXml, offered}, {xml_call(parameter("a", row[1]))}, false), Lines{"f{\"a\":" + row[2] + "}"})
+    EXPECT_EQ(read_parts({kXml, offered}, {xml_call(parameter("a", row[1]))}, false),
+              Lines{"f{\"a\":" + row[2] + "}"})
         << row[0];
   }
 }
@@ -200,17 +221,20 @@ TEST(ReplyParser, PassesOnWhatTheToolsDoNotDeclare) {
 
 TEST(ReplyParser, ForgivesSlipsInXml) {
   const std::string start = "<tool_call>\n<function=f>\n<parameter=n>\n1";
-  for (const std::string& text : Lines{
-           start + "\n</parameter>\n</function>", start + "\n</parameter>\n", start + "\n</function>\n</tool_call>",
-           start + "\n</parameter>\n</tool_call>", start + "</parameter>\n</function>\n</tool_call>",
-           start + "\n</parameter>\n</function>\n</function>\n</tool_call>\n</tool_call>", kXmlCall.substr(12),
-           "<tool_call><function=\"f\"><parameter=n>1</parameter></function></tool_call>", xml_call("{\"n\": 1}\n"),
-           xml_call(parameter("n", "0") + parameter("n", "1"))}) {
+  for (const std::string& text :
+       Lines{start + "\n</parameter>\n</function>", start + "\n</parameter>\n",
+             start + "\n</function>\n</tool_call>", start + "\n</parameter>\n</tool_call>",
+             start + "</parameter>\n</function>\n</tool_call>",
+             start + "\n</parameter>\n</function>\n</function>\n</tool_call>\n</tool_call>",
+             kXmlCall.substr(12),
+             "<tool_call><function=\"f\"><parameter=n>1</parameter></function></tool_call>",
+             xml_call("{\"n\": 1}\n"), xml_call(parameter("n", "0") + parameter("n", "1"))}) {
     EXPECT_EQ(read(kXml, text), Lines{kCalled}) << text;
   }
-  expect_all(kXml, {{xml_call("<parameter=s>\na</parameter>\n" + parameter("n", "1")), {R"(f{"s":"a","n":1})"}},
-                    {start + "</parameter>\n</function>\n</tool_call>\n" + kXmlCall, {kCalled, kCalled}},
-                    {start + "\n</parameter>\n" + kXmlCall, {kCalled, kCalled}}});
+  expect_all(kXml,
+             {{xml_call("<parameter=s>\na</parameter>\n" + parameter("n", "1")), {R"(f{"s":"a","n":1})"}},
+              {start + "</parameter>\n</function>\n</tool_call>\n" + kXmlCall, {kCalled, kCalled}},
+              {start + "\n</parameter>\n" + kXmlCall, {kCalled, kCalled}}});
 }
 
 TEST(ReplyParser, ForgivesSlipsInJson) {
@@ -225,14 +249,16 @@ TEST(ReplyParser, ForgivesSlipsInJson) {
 }
 
 TEST(ReplyParser, ShowsAMalformedCallAsText) {
-  for (const std::string body : {R"({"name": "f", "arguments": {"n": }})", R"({"name": "f", "n": 1})", R"({"name": 1})",
-                                 R"({"name": "f", "arguments": [1]})", R"({"name": "f", "arguments": "n"})",
-                                 R"({"name": "f", "arguments": {"s": "a}})", "f(n=1)"}) {
+  for (const std::string body :
+       {R"({"name": "f", "arguments": {"n": }})", R"({"name": "f", "n": 1})", R"({"name": 1})",
+        R"({"name": "f", "arguments": [1]})", R"({"name": "f", "arguments": "n"})",
+        R"({"name": "f", "arguments": {"s": "a}})", "f(n=1)"}) {
     EXPECT_EQ(read(kJson, block(body) + "\n" + kJsonCall), (Lines{"say:" + body, kCalled}));
   }
   expect_all(kXml, {{xml_call("n is 1\n"), {"say:f:\nn is 1"}},
                     {"<tool_call>\n<function=f>\n<parameter=s>\nrm -r /", {"say:f:\ns:\nrm -r /"}}});
-  expect_all(kXmlThinking, {{"<tool_call><function=f> is how.\n</think>\n\nNo.", {"think:f: is how.", "say:No."}}});
+  expect_all(kXmlThinking,
+             {{"<tool_call><function=f> is how.\n</think>\n\nNo.", {"think:f: is how.", "say:No."}}});
 }
 
 TEST(ReplyParser, DropsACallThatIsCutOff) {
@@ -241,7 +267,8 @@ TEST(ReplyParser, DropsACallThatIsCutOff) {
     for (std::size_t size = 3; size <= call.size(); ++size) {
       Lines expected = {"say:Wait.", kCalled};
       if (size >= whole) expected.push_back(kCalled);
-      const Lines lines = read_parts({kXml, tools()}, {"Wait.\n\n", call, "\n", call.substr(0, size)}, kCutOff);
+      const Lines lines =
+          read_parts({kXml, tools()}, {"Wait.\n\n", call, "\n", call.substr(0, size)}, kCutOff);
       EXPECT_EQ(lines, expected) << call.substr(0, size);
     }
   }
@@ -249,9 +276,30 @@ TEST(ReplyParser, DropsACallThatIsCutOff) {
 }
 
 TEST(ReplyParser, ReadsAnyJumbleAlikeWhereverItIsCut) {
-  const Lines parts = {"<think>", "</think>", "<tool_call>", "</tool_call>", "<function=f>", "</function>",
-                       "<parameter=s>", "</parameter>", "\n", "\n", " ", "a", "1", "<", ">", "{", "}", "\"", "\\",
-                       R"({"name": "f")", "<thi", "nk>", "</tool_", "call>"};
+  const Lines parts = {"<think>",
+                       "</think>",
+                       "<tool_call>",
+                       "</tool_call>",
+                       "<function=f>",
+                       "</function>",
+                       "<parameter=s>",
+                       "</parameter>",
+                       "\n",
+                       "\n",
+                       " ",
+                       "a",
+                       "1",
+                       "<",
+                       ">",
+                       "{",
+                       "}",
+                       "\"",
+                       "\\",
+                       R"({"name": "f")",
+                       "<thi",
+                       "nk>",
+                       "</tool_",
+                       "call>"};
   std::mt19937 random(1);
   for (int round = 0; round < 600; ++round) {
     std::string text;

@@ -78,7 +78,8 @@ PreparedQuery prepare(Query query, const Services& services) {
 Json decide(Exchange& exchange, const Services& services) {
   SystemOneRequest request = read_systemone_request(parse_body(exchange));
   const PreparedQuery prepared = prepare(std::move(request.query), services);
-  const SharedScoring scoring = score_shared(services.scheduler, prepared, request.cache_salt, exchange.stop());
+  const SharedScoring scoring =
+      score_shared(services.scheduler, prepared, request.cache_salt, exchange.stop());
   exchange.note_usage({.prompt_tokens = scoring.input_tokens, .cached_tokens = scoring.cached_tokens});
 
   Json::object_t answers;
@@ -87,8 +88,9 @@ Json decide(Exchange& exchange, const Services& services) {
     const Answer answer{prepared.query.questions[i], scoring.scores[i].probabilities};
     answers.emplace_back(answer.question.name(), answer_body(answer, std::move(request.legends[i])));
   }
-  const Json usage = {
-      {"input_tokens", scoring.input_tokens}, {"output_tokens", 0}, {"x_cached_tokens", scoring.cached_tokens}};
+  const Json usage = {{"input_tokens", scoring.input_tokens},
+                      {"output_tokens", 0},
+                      {"x_cached_tokens", scoring.cached_tokens}};
   return {{"model", services.model}, {"answers", std::move(answers)}, {"usage", usage}};
 }
 

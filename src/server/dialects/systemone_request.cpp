@@ -45,7 +45,8 @@ class BodyPart {
   void require_entries(std::size_t most) const {
     const std::size_t size = (*this)->size();
     if (size >= 1 && size <= most) return;
-    reject(size == 0 ? "too_short" : "too_long", fmt::format("must have 1 to {} entries, got {}", most, size));
+    reject(size == 0 ? "too_short" : "too_long",
+           fmt::format("must have 1 to {} entries, got {}", most, size));
   }
 
  private:
@@ -78,7 +79,8 @@ void append_json(const Json& value, std::string& text) {
 // What the model is shown of a string, an object or an array. Null and blank strings say nothing.
 std::string text_of(const BodyPart& entry) {
   if (entry->is_null()) return "";
-  if (entry->is_string()) return is_blank(entry->get_ref<const std::string&>()) ? "" : entry->get<std::string>();
+  if (entry->is_string())
+    return is_blank(entry->get_ref<const std::string&>()) ? "" : entry->get<std::string>();
   entry.require(entry->is_structured(), "string_type", "a string, an object, an array or null");
   std::string text;
   append_json(*entry, text);
@@ -143,7 +145,8 @@ Question read_question(const std::string& id, const BodyPart& question, Json& le
   const BodyPart type = question["type"];
   if (*type == "noul") return read_noul(id, question);
   if (*type == "choice") return read_choice(id, question);
-  if (*type == "box") type.reject("union_tag_invalid", "a box question needs an image, and this server reads only text");
+  if (*type == "box")
+    type.reject("union_tag_invalid", "a box question needs an image, and this server reads only text");
   type.require(*type == "score", "union_tag_invalid", "choice, noul or score");
   return read_score(id, question, legend);
 }
@@ -168,9 +171,11 @@ SystemOneRequest read_systemone_request(const Json& body) {
   const BodyPart root(body);
   optional_string(root["model"]);
   const BodyPart assets = root["assets"];
-  if (!assets->empty()) assets.reject("extra_forbidden", "images are not supported: this server reads only text");
+  if (!assets->empty())
+    assets.reject("extra_forbidden", "images are not supported: this server reads only text");
   const BodyPart state = root["state"];
-  state.require(state->is_string() || state->is_structured(), "string_type", "a string, an object or an array");
+  state.require(state->is_string() || state->is_structured(), "string_type",
+                "a string, an object or an array");
   const BodyPart questions = root["questions"];
   questions.require(questions->is_object(), "dict_type", "an object of ids and their questions");
   questions.require_entries(kMaxQuestions);
@@ -178,7 +183,8 @@ SystemOneRequest read_systemone_request(const Json& body) {
   SystemOneRequest request{.cache_salt = optional_string(root["cache_salt"])};
   request.query = {without_last_line_breaks(text_of(state)), {}, "body", "body"};
   for (const auto& [id, question] : questions->items()) {
-    request.query.questions.push_back(read_question(id, {questions, id, &question}, request.legends.emplace_back()));
+    request.query.questions.push_back(
+        read_question(id, {questions, id, &question}, request.legends.emplace_back()));
   }
   check_budget(request.query);
   return request;
