@@ -53,7 +53,12 @@ void run(const ServeArguments& arguments) {
                      ready.scheduler.cache_tokens, ready.bodies.each >> 20));
     print(fmt::format("listening on {}\n", ready.url));
   };
-  serve(std::move(options), [&] { return read_outline(reply); }, on_ready);
+  const auto open_checkpoint = [&] {
+    ChatOutline outline = read_outline(reply);
+    std::unique_ptr<Weights> weights = outline.checkpoint().open_weights(reply.engine);
+    return OpenCheckpoint{std::move(outline), std::move(weights)};
+  };
+  serve(std::move(options), open_checkpoint, on_ready);
 }
 
 FlagGroup server_flags(ServeArguments& arguments) {

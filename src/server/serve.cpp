@@ -7,7 +7,6 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "chat/chat_outline.h"
 #include "decide/prompter.h"
 #include "device/cpu/machine.h"
 #include "engine/scheduler.h"
@@ -45,10 +44,9 @@ void raise_descriptor_limit() {
 }
 
 struct LoadedModel {
-  LoadedModel(ChatOutline read, const ServeOptions& options)
-      : outline(std::move(read)),
-        scheduler(*outline.checkpoint().architecture, *outline.checkpoint().open_weights(options.engine),
-                  options.engine, options.scheduler),
+  LoadedModel(OpenCheckpoint opened, const ServeOptions& options)
+      : outline(std::move(opened.outline)),
+        scheduler(*outline.checkpoint().architecture, *opened.weights, options.engine, options.scheduler),
         assistant(outline, scheduler, {.draft_tokens = options.draft_tokens}),
         services{outline.checkpoint().name, scheduler, assistant, nullptr} {
     const Pretrained& checkpoint = outline.checkpoint();
@@ -57,9 +55,8 @@ struct LoadedModel {
            checkpoint.name);
     }
     try {
-      services.prompter = &prompter.emplace(
-          checkpoint.tokenizer, ChatTemplate::load(checkpoint.folder.path, checkpoint.options.chat_template),
-          checkpoint.architecture->vocab_size());
+      services.prompter = &prompter.emplace(checkpoint.tokenizer, outline.chat_template(),
+                                            checkpoint.architecture->vocab_size());
     } catch (const InputError& error) {
       services.why_no_prompter = error.what();
     }
@@ -86,7 +83,7 @@ std::size_t spare_memory(const EngineStatus& engine) {
 
 }  // namespace
 
-void serve(ServeOptions options, const std::function<ChatOutline()>& read_outline,
+void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_checkpoint,
            const std::function<void(const ReadyServer&)>& on_ready) {
   sem_init(&stop_wanted, 0, 0);
   std::signal(SIGTERM, on_stop_signal);
@@ -105,7 +102,7 @@ void serve(ServeOptions options, const std::function<ChatOutline()>& read_outlin
   if (server.is_exposed()) {
     log(fmt::format("ratoon: warning: whoever can reach {} may use it; set --api-key\n", server.url()));
   }
-  model.emplace(read_outline(), options);
+  model.emplace(open_checkpoint(), options);
   const EngineStatus& engine = model->scheduler.engine_status();
   const BodyLimits bodies = BodyLimits::within(spare_memory(engine), options.max_body_mb);
   server.open(model->services, bodies);

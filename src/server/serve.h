@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/chat_outline.h"
 #include "engine/scheduler_status.h"
 #include "engine/status.h"
 #include "ratoon/options.h"
@@ -7,7 +8,10 @@
 
 namespace ratoon {
 
-class ChatOutline;
+struct OpenCheckpoint {
+  ChatOutline outline;
+  std::unique_ptr<Weights> weights;
+};
 
 struct ServeOptions {
   ServerOptions server;
@@ -28,7 +32,7 @@ struct ReadyServer {
 
 // Listens, loads a model, and serves it until SIGTERM or SIGINT. This is the rest of a process's life: it
 // takes over those signals, and exits if the device fails (with status 1) or will not stop.
-void serve(ServeOptions options, const std::function<ChatOutline()>& read_outline,
+void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_checkpoint,
            const std::function<void(const ReadyServer&)>& on_ready);
 
 }  // namespace ratoon

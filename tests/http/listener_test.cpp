@@ -27,9 +27,10 @@ class Listening : public testing::Test {
   void start(int max_connections = 8, Timeouts timeouts = {}) {
     ListeningSocket socket("127.0.0.1", 0);
     port_ = socket.port();
-    listener_.emplace(std::move(socket),
-                      ListenerOptions{max_connections, timeouts, [this](Connection& connection) { handle(connection); },
-                                      [] { return Response{.status = 429, .body = "full"}; }});
+    listener_.emplace(
+        std::move(socket),
+        ListenerOptions{max_connections, timeouts, [this](Connection& connection) { handle(connection); },
+                        [] { return Response{.status = 429, .body = "full"}; }});
   }
 
   void handle(Connection& connection) {
@@ -65,15 +66,16 @@ class Listening : public testing::Test {
 
 TEST_F(Listening, AnswersRequestsInTurnOnOneConnection) {
   start();
-  EXPECT_EQ(ask(port_,
-                "POST /?a=b HTTP/1.1\r\nContent-Length: 1\r\n\r\na\r\n"
-                "HEAD / HTTP/1.1\r\n\r\n"
-                "GET /stream HTTP/1.1\r\n\r\n"
-                "GET /stream HTTP/1.0\r\n\r\n"),
-            "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n[a]"
-            "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
-            "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\nc\r\nand the rest\r\n0\r\n\r\n"
-            "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nfirstand the rest");
+  EXPECT_EQ(
+      ask(port_,
+          "POST /?a=b HTTP/1.1\r\nContent-Length: 1\r\n\r\na\r\n"
+          "HEAD / HTTP/1.1\r\n\r\n"
+          "GET /stream HTTP/1.1\r\n\r\n"
+          "GET /stream HTTP/1.0\r\n\r\n"),
+      "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n[a]"
+      "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"
+      "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\nc\r\nand the rest\r\n0\r\n\r\n"
+      "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nfirstand the rest");
 }
 
 TEST_F(Listening, AsksOnlyForABodyThatItWillTake) {
@@ -135,8 +137,10 @@ TEST_F(Listening, DropsSlowClients) {
   }
   EXPECT_EQ(silent.read_all(), "");
   EXPECT_THAT(idle.read_all(), EndsWith("[]"));
-  EXPECT_THAT(slow_head.read_all(), AllOf(StartsWith("HTTP/1.1 408"), EndsWith("headers must arrive within 0.2 s")));
-  EXPECT_THAT(slow_body.read_all(), AllOf(StartsWith("HTTP/1.1 408"), EndsWith("body must arrive within 0.2 s")));
+  EXPECT_THAT(slow_head.read_all(),
+              AllOf(StartsWith("HTTP/1.1 408"), EndsWith("headers must arrive within 0.2 s")));
+  EXPECT_THAT(slow_body.read_all(),
+              AllOf(StartsWith("HTTP/1.1 408"), EndsWith("body must arrive within 0.2 s")));
   EXPECT_TRUE(eventually([&] { return stopped_ == 1; }));
 }
 

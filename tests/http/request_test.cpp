@@ -37,8 +37,9 @@ Parsed parse(std::string_view bytes, std::size_t step = 1 << 20) {
 }
 
 TEST(RequestParser, ReadsTheSameHoweverTheBytesAreSplit) {
-  for (const char* rest : {"Content-Length: 11\r\n\r\nhello world",
-                           "Transfer-Encoding: Chunked\r\n\r\n5;a=b\r\nhello\r\n6\r\n world\r\n0\r\nOrigin: x\r\n\r\n"}) {
+  for (const char* rest :
+       {"Content-Length: 11\r\n\r\nhello world",
+        "Transfer-Encoding: Chunked\r\n\r\n5;a=b\r\nhello\r\n6\r\n world\r\n0\r\nOrigin: x\r\n\r\n"}) {
     const std::string request = "POST /a/b?beta=true HTTP/1.1\r\nX-Api-Key:  k \r\n"s + rest + "NEXT";
     for (std::size_t step = 1; step <= request.size(); ++step) {
       const Parsed parsed = parse(request, step);
@@ -53,10 +54,11 @@ TEST(RequestParser, ReadsTheSameHoweverTheBytesAreSplit) {
 
 TEST(RequestParser, RefusesWhatCouldBeFramedInTwoWays) {
   for (const char* headers :
-       {"Content-Length: 1\r\nContent-Length: 2", "Content-Length: -1", "Content-Length: 99999999999999999999",
-        "Content-Length: 1\r\nTransfer-Encoding: chunked", "Transfer-Encoding: chunked\r\nContent-Length: 1",
-        "Transfer-Encoding: gzip", "Transfer-Encoding: gzip, chunked", "Content-Length : 1", "A: b\nC: d",
-        "Host: a\r\nHost: b", "Transfer-Encoding: chunked\r\n\r\nxyz"}) {
+       {"Content-Length: 1\r\nContent-Length: 2", "Content-Length: -1",
+        "Content-Length: 99999999999999999999", "Content-Length: 1\r\nTransfer-Encoding: chunked",
+        "Transfer-Encoding: chunked\r\nContent-Length: 1", "Transfer-Encoding: gzip",
+        "Transfer-Encoding: gzip, chunked", "Content-Length : 1", "A: b\nC: d", "Host: a\r\nHost: b",
+        "Transfer-Encoding: chunked\r\n\r\nxyz"}) {
     EXPECT_THAT([&] { parse("POST / HTTP/1.1\r\n"s + headers + "\r\n\r\n"); }, refused(400, "")) << headers;
   }
   for (const char* line : {"\x16\x03\x01 hello", "PRI * HTTP/2.0", "GET /", "GET /a b HTTP/1.1"}) {
@@ -73,7 +75,8 @@ TEST(RequestParser, KeepsItsLimitsToTheByte) {
   for (const std::size_t step : {1000, 1 << 20}) {
     EXPECT_EQ(parse(with_head_of(kMaxHeadBytes), step).head.header("a"), "b");
     EXPECT_THAT([&] { parse(with_head_of(kMaxHeadBytes + 1), step); }, refused(431, "65536 bytes"));
-    EXPECT_THAT([&] { parse(chunked + "1;" + std::string(kMaxHeadBytes, 'x'), step); }, refused(400, "65536 bytes"));
+    EXPECT_THAT([&] { parse(chunked + "1;" + std::string(kMaxHeadBytes, 'x'), step); },
+                refused(400, "65536 bytes"));
   }
   const std::string full = chunked + "64\r\n" + std::string(100, 'x') + "\r\n";
   EXPECT_EQ(parse(full + "0\r\n\r\n").body.size(), 100);
@@ -108,7 +111,9 @@ std::string decompressed(Coding coding, std::string_view bytes) {
 
 TEST(Body, IsDecompressedUpToItsLimit) {
   for (const Coding coding : {Coding::gzip, Coding::zstd}) {
-    const auto compress = [&](const std::string& text) { return coding == Coding::gzip ? gzip(text) : zstd(text); };
+    const auto compress = [&](const std::string& text) {
+      return coding == Coding::gzip ? gzip(text) : zstd(text);
+    };
     const std::string full(kLimit, 'x');
     const std::string small = compress("hello");
     EXPECT_TRUE(decompressed(coding, compress(full)) == full);

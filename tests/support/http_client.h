@@ -68,8 +68,10 @@ class HttpClient {
 };
 
 // The last request of a connection.
-inline std::string http_request(std::string_view line, std::string_view body = "", std::string_view headers = "") {
-  return fmt::format("{} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}", line, body.size(), headers, body);
+inline std::string http_request(std::string_view line, std::string_view body = "",
+                                std::string_view headers = "") {
+  return fmt::format("{} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n{}\r\n{}", line, body.size(),
+                     headers, body);
 }
 
 // The whole response.
