@@ -123,11 +123,15 @@ void run_command(std::span<const Command> commands, int argc, const char* const*
   } catch (const CLI::ParseError& error) {
     fail_usage(app, error.what());
   }
-  check_leftovers(app);
-  if (app.get_subcommands().empty()) fail_usage(app, "a command is required");
+  if (app.get_subcommands().empty()) {
+    check_leftovers(app);
+    fail_usage(app, "a command is required");
+  }
 
   const CLI::App& parser = *app.get_subcommands()[0];
   const Command& command = *std::ranges::find(commands, parser.get_name(), &Command::name);
+  if (!command.why_absent.empty()) throw Error(command.why_absent);
+  check_leftovers(app);
   check_repeats(parser, command);
   check_exclusive(parser, command);
   command.run();

@@ -40,6 +40,7 @@ struct Command {
   std::vector<FlagGroup> groups;
   std::vector<std::vector<std::string>> exclusive;  // of each list of flags, at most one may be given
   std::function<void()> run;
+  std::string why_absent;  // if this build cannot run it, whatever the flags
 };
 
 // Runs the command that the arguments name, or prints help. Bad usage is an InputError.

@@ -174,9 +174,10 @@ def test_the_log_has_a_line_for_each_request_and_none_of_its_text(guarded):
         answered.headers[name] for name in ("x-request-id", "request-id", "x-typesafe-request-id")
     }
     usage = json.loads(answered.text)["usage"]
+    cached = usage["prompt_tokens_details"]["cached_tokens"]
     assert re.fullmatch(
         rf"\S+Z id={request_id} method=POST path=/v1/chat/completions status=200 "
-        rf"prompt_tokens={usage['prompt_tokens']} cached_tokens={usage['prompt_tokens_details']['cached_tokens']} "
+        rf"prompt_tokens={usage['prompt_tokens']} cached_tokens={cached} "
         r"output_tokens=4 first_token_ms=[\d.]+ total_ms=[\d.]+",
         log_line(guarded, answered),
     )
