@@ -19,6 +19,23 @@ std::vector<RowRun> RowPool::take(int count) {
   return runs;
 }
 
+RowRun RowPool::take_spaced(int next) {
+  if (available_ == 0) return take(1)[0];
+  RowRun row{next, 1};
+  if (std::prev(holders_.upper_bound(next))->second != 0) {
+    constexpr int kGap = 256;
+    int widest = 0;
+    for (auto range = holders_.begin(); range->second >= 0 && widest < 2 * kGap; ++range) {
+      const int width = std::next(range)->first - range->first;
+      if (range->second != 0 || width <= widest) continue;
+      widest = width;
+      row.first = range->first + std::min(kGap, width / 2);
+    }
+  }
+  share(row);
+  return row;
+}
+
 int RowPool::unshared(RowRun run) const {
   const int end = run.first + run.count;
   int rows = 0;

@@ -20,6 +20,9 @@ class RowPool {
   // The lowest free rows, which keeps memory that was never needed untouched. Throws CapacityError if too
   // few are.
   std::vector<RowRun> take(int count);
+  // One row for a sequence that grows beside others: `next` if it is free, and otherwise one that leaves room
+  // for whatever lies before it. Taking turns at the lowest rows would make every token a run of its own.
+  RowRun take_spaced(int next);
   void share(RowRun run) { change(run, 1); }
   void release(RowRun run) { change(run, -1); }
   // How many of these rows have one holder.

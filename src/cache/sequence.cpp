@@ -33,17 +33,30 @@ std::vector<RowRun> Sequence::runs(int first) const {
   return rest;
 }
 
-std::vector<RowRun> Sequence::extend(int count) {
-  std::vector<RowRun> added = pool_->take(count);
-  for (const RowRun run : added) {
-    if (!runs_.empty() && runs_.back().first + runs_.back().count == run.first) {
-      runs_.back().count += run.count;
-    } else {
-      runs_.push_back(run);
-    }
+void Sequence::append(RowRun run) {
+  if (!runs_.empty() && runs_.back().first + runs_.back().count == run.first) {
+    runs_.back().count += run.count;
+  } else {
+    runs_.push_back(run);
   }
-  length_ += count;
-  return added;
+  length_ += run.count;
+}
+
+std::vector<RowRun> Sequence::extend(int count, bool spaced) {
+  const int before = length_;
+  if (spaced && length_ > 0 && count <= pool_->available()) {
+    for (int i = 0; i < count; ++i) append(pool_->take_spaced(runs_.back().first + runs_.back().count));
+  } else {
+    for (const RowRun run : pool_->take(count)) append(run);
+  }
+  return runs(before);
+}
+
+void Sequence::share(const Sequence& other, int first) {
+  for (const RowRun run : other.runs(first)) {
+    pool_->share(run);
+    append(run);
+  }
 }
 
 void Sequence::truncate(int length) {

@@ -1,5 +1,7 @@
 #include "chat/penalties.h"
 
+#include <algorithm>
+
 namespace ratoon {
 
 Penalties::Penalties(const Sampling& sampling, std::span<const Token> held)
@@ -14,16 +16,17 @@ void Penalties::add(Token token) {
   if (active()) ++uses_[token];
 }
 
-std::vector<Penalty> Penalties::list(std::span<const Token> tried) const {
+std::vector<Penalty> Penalties::list(std::span<const Token> drafts) const {
   std::vector<Penalty> penalties;
   if (!active()) return penalties;
-  std::unordered_map<Token, int> uses = uses_;
-  for (int row = 0; row == 0 || row < std::ssize(tried); ++row) {
-    if (!tried.empty()) ++uses[tried[row]];
-    for (const auto& [token, count] : uses) {
-      penalties.push_back(
-          {row, token, repetition_, count > 0 ? presence_ + frequency_ * static_cast<float>(count) : 0});
-    }
+  penalties.reserve(uses_.size() + drafts.size());
+  const auto add = [&](Token token, int uses) {
+    uses += static_cast<int>(std::ranges::count(drafts, token));
+    penalties.push_back({0, token, repetition_, uses > 0 ? presence_ + frequency_ * static_cast<float>(uses) : 0});
+  };
+  for (const auto& [token, uses] : uses_) add(token, uses);
+  for (auto draft = drafts.begin(); draft != drafts.end(); ++draft) {
+    if (!uses_.contains(*draft) && std::find(drafts.begin(), draft, *draft) == draft) add(*draft, 0);
   }
   return penalties;
 }

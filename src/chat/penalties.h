@@ -15,8 +15,8 @@ class Penalties {
   Penalties(const Sampling& sampling, std::span<const Token> held);
 
   void add(Token token);
-  // For the logits now, or with `tried`, for those after each of its tokens in turn.
-  std::vector<Penalty> list(std::span<const Token> tried = {}) const;
+  // For the logits after these further tokens.
+  std::vector<Penalty> list(std::span<const Token> drafts = {}) const;
 
  private:
   bool active() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }

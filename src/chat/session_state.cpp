@@ -18,7 +18,7 @@ constexpr int kNearEnd = 64;
 SessionState::SessionState(std::shared_ptr<Host::Shared> shared)
     : host(std::move(shared)), sequence(host->engine.pool()) {
   // With a state for each session, giving up snapshots always makes room.
-  if (const int states = host->engine.state_count(); states > 0 && std::ssize(host->sessions) == states) {
+  if (const int states = host->engine.cache_shape().states; states > 0 && std::ssize(host->sessions) == states) {
     fail<CapacityError>(
         "a hybrid model has at most one session for each of its {} recurrent states, which "
         "snapshot_budget_mb sets",
@@ -80,7 +80,7 @@ Progress SessionState::rewrite(int keep, std::span<const Token> suffix, const Pr
   sequence.truncate(start.position);
   sequence.state = std::move(start.state);
   final_state = std::move(start.final_state);
-  const int most = engine.device().has_graphs() ? engine.limits().rows : kCpuRows;
+  const int most = engine.device().is_gpu() ? engine.limits().rows : kCpuRows;
   Progress progress{0, static_cast<int>(unread.size())};
   while (progress.read_tokens < progress.total_tokens && (!on_progress || on_progress(progress))) {
     const int left = progress.total_tokens - progress.read_tokens;
@@ -91,8 +91,8 @@ Progress SessionState::rewrite(int keep, std::span<const Token> suffix, const Pr
         progress.read_tokens, std::min({pass.room(sequence), most,
                                         suffix.empty() && left > 4 * kNearEnd ? left - kNearEnd : left}));
     try {
-      pass.add(sequence, chunk, {.outputs = 1});
-      final_state = engine.fetch(engine.step(pass, final_state), 0);
+      pass.add(sequence, chunk, {.outputs = 1, .previous = &final_state});
+ final_state = engine.fetch(engine.run(pass).states, 0);
     } catch (...) {
       forget();
       throw;

@@ -90,7 +90,7 @@ SessionTimes SessionWorkload::measure(const Host& host, int runs) const {
     const Stopwatch reading;
     session.rewrite(held, fresh);
     const double read_ms = reading.elapsed_ms();
-    logits.draw(logits.restore(session.final_state), {}, session.length(), {});
+    logits.draw(logits.restore(session.final_state), {.position = session.length()});
     if (run >= 0) times.ms.push_back(reading.elapsed_ms());
     if (session.length() == host.max_context()) continue;
     const Stopwatch replying;

@@ -68,6 +68,10 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual std::string name() const = 0;      // "cpu" or "cuda:N"
   virtual std::string hardware() const = 0;  // for people
   virtual Stream stream() const { return nullptr; }
+  virtual bool is_gpu() const = 0;
+  // Multiply-adds a second in a large product. It is a guess and never measured, so that what is sized by it
+  // is the same in every run.
+  virtual double speed() const = 0;
 
   // The most rows that a pass should have, and the size to which one of `rows` is padded.
   virtual int max_pass_rows() const = 0;
@@ -126,8 +130,9 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // On float32 logits. No two penalties, which are in device memory, name the same one.
   virtual void penalise(Tensor logits, std::span<const Penalty> penalties) = 0;
-  // Row i draws the token at position + i; -1 if its logits hold NaN or have no finite peak.
-  virtual void sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) = 0;
+  // A token for each row; -1 if its logits hold NaN or have no finite peak. The draws are in device memory, and
+  // the logits that they forbid become minus infinity.
+  virtual void sample(Tensor logits, const RowDraw* draws, int* tokens) = 0;
 
   virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
                                                            const CallerSlots& slots = {}) = 0;

@@ -15,6 +15,7 @@ struct RecurrenceSpec {
   int value_dim = 0;    // likewise
   int max_rows = 0;     // of a pass
   int states = 0;       // how many can be held; they are numbered from 1
+  int parked = 0;  // how many more can wait in host memory; their numbers follow
 
   static constexpr int kTaps = 4;
 
@@ -62,6 +63,9 @@ class Recurrence {
   // columns. Inputs are left as they are, and rows outside the spans are not written. Strides are multiples
   // of 8. What it launches depends on mixed.rows alone, so a graph that captured it follows later plans.
   virtual void run(int layer, const DeltaWeights& weights, Tensor mixed, Tensor a, Tensor b, Tensor out) = 0;
+
+  // Copies one state over another. Only this reaches the parked ones.
+  virtual void copy(int from, int to) = 0;
 };
 
 }  // namespace ratoon

@@ -31,6 +31,15 @@ struct SamplingRule {
   }
 };
 
+// How one row of logits becomes a token.
+struct RowDraw {
+  SamplingRule rule;
+  int position = 0;
+  const std::uint32_t* allowed = nullptr;  // in device memory, a bit for each token; null allows all
+
+  constexpr bool forbids(int token) const { return (allowed[token / 32] >> token % 32 & 1) == 0; }
+};
+
 // A change to one logit.
 struct Penalty {
   int row = 0;

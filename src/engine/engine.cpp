@@ -34,6 +34,12 @@ Pass Engine::new_pass(int rows_to_come) {
   return {limits, states()};
 }
 
+int Engine::chunk_tokens(int position) const {
+  constexpr int kLeastChunk = 64;
+  return std::max(static_cast<int>(chunk_tokens_ / (1 + position / doubling_position_)),
+                  std::min(chunk_tokens_, kLeastChunk));
+}
+
 PassInputs Engine::upload(const Pass& pass, int rows) {
   // The lists lie end to end, so that one copy carries them.
   std::vector<int> lists;
@@ -59,33 +65,25 @@ void Engine::launch(int key, const std::function<void()>& launches) {
   graphs_ ? graphs_->run(key, launches) : launches();
 }
 
-PassInputs Engine::advance(const Pass& pass) {
-  const PassInputs inputs = upload(pass, device_->padded_rows(pass.rows()));
+PassResults Engine::run(const Pass& pass, double temperature) {
+  last_rows_ = device_->padded_rows(pass.rows());
+  const PassInputs inputs = upload(pass, last_rows_);
   if (recurrence_) recurrence_->plan(pass.recurrent_spans_);
   Runtime run = runtime();
   launch(inputs.rows(), [&] { model_->advance(run, inputs); });
-  return inputs;
-}
 
-std::vector<PickValue> Engine::run(const Pass& pass, double temperature) {
-  const PassInputs inputs = advance(pass);
-  if (pass.picks_.empty()) {
-    // Waiting reports a failure with the pass that caused it.
-    fetch(inputs_.slice_cols(0, 1), 0);
-    return {};
-  }
-  Runtime run = runtime();
-  return logits_->read(model_->read_out(run, inputs), pass.picks_, temperature);
-}
-
-Tensor Engine::step(const Pass& pass, const FinalState& previous) {
-  const PassInputs inputs = advance(pass);
-  Runtime run = runtime();
+  PassResults results;
+  if (pass.outputs() > 0) results.states = model_->read_out(run, inputs).top(pass.outputs());
   if (DraftHead* head = model_->draft_head()) {
-    device_->upload(previous.data(), head->previous_state().data, previous.size());
+    for (const auto& [row, state] : pass.previous_)
+      device_->upload(state.data(), head->previous_state(row).data, state.size());
     head->follow(run, inputs);
   }
-  return model_->read_out(run, inputs).top(pass.outputs());
+  results.picks = logits_->read(results.states, pass.picks_, temperature);
+  results.draws = logits_->draw(results.states, pass.draws_);
+  // Waiting reports a failure with the pass that caused it.
+  if (pass.picks_.empty() && pass.draws_.empty()) fetch(inputs_.slice_cols(0, 1), 0);
+  return results;
 }
 
 FinalState Engine::fetch(const Tensor& states, int row) {
@@ -94,21 +92,20 @@ FinalState Engine::fetch(const Tensor& states, int row) {
   return state;
 }
 
-void Engine::accept(Sequence& sequence, Sequence tried, int count) {
-  const int rows = device_->padded_rows(tried.length() - sequence.length());
+void Engine::accept(Sequence& sequence, Sequence tried, int first_row, int count) {
   const int length = sequence.length() + count;
   tried.state = std::move(sequence.state);
   sequence = std::move(tried);
   sequence.truncate(length);
   if (!recurrence_ || count == 0) return;
-  recurrence_->plan({{advance_state(sequence.state, *states_, {0, count})}});
+  recurrence_->plan({{advance_state(sequence.state, *states_, {first_row, count})}});
   Runtime run = runtime();
-  launch(-rows, [&] { model_->replay(run, rows); });
+  launch(-last_rows_, [&] { model_->replay(run, last_rows_); });
 }
 
 Tensor Engine::draft(Sequence& ahead, Token token, const FinalState* previous) {
   DraftHead& head = *model_->draft_head();
-  if (previous != nullptr) device_->upload(previous->data(), head.previous_state().data, previous->size());
+  if (previous != nullptr) device_->upload(previous->data(), head.previous_state(0).data, previous->size());
   Pass pass = new_pass();
   pass.add_draft(ahead, token);
   Runtime run = runtime();

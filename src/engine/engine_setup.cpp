@@ -1,7 +1,7 @@
 // Planning an engine's memory, loading it and warming it up.
 #include <algorithm>
 #include <climits>
-#include <ranges>
+
 
 #include "core/error.h"
 #include "device/slots.h"
@@ -11,30 +11,11 @@ namespace ratoon {
 namespace {
 
 constexpr int kMaxOutputs = 1024;
-// A context that is left to the engine shrinks to fit, but not below this.
-constexpr int kLeastContext = 256;
+// About as long as a stream can pause unnoticed, and long enough to keep a GPU busy.
+constexpr double kChunkSeconds = 0.14;
 
 std::size_t graph_budget(const EngineOptions& options) {
   return static_cast<std::size_t>(options.graph_budget_mb) << 20;
-}
-
-// A question with long answers needs four states at once, and decisions gain little from many more.
-constexpr std::size_t kLeastStates = 4;
-constexpr std::size_t kMostDecisionStates = 32;
-constexpr std::size_t kMostStates = 4096;
-
-std::string kv_format(KvCache cache) {
-  if (cache == KvCache::automatic) return "";
-  return cache == KvCache::fp8 ? "fp8" : "tq4";
-}
-
-// A format may not serve the model's head size.
-bool fits_in_format(const std::function<bool()>& fits) {
-  try {
-    return fits();
-  } catch (const InputError&) {
-    return false;
-  }
 }
 
 std::shared_ptr<Device> open_checked(const EngineOptions& options, DType half_type) {
@@ -62,25 +43,26 @@ void check_options(const EngineOptions& options) {
 }
 
 Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
-               Drafts drafts)
-    : device_(open_checked(options, architecture.half_type())),
+               Drafts drafts, const std::optional<SharedCache>& shared) : device_(open_checked(options, architecture.half_type())),
       ops_(*device_, options.fused_kernels),
       drafts_(drafts),
       own_attention_(!options.attention) {
-  plan_memory(architecture, weights, options);
+  plan_memory(architecture, weights, options, shared);
   Loader loader(*device_, weights, Loader::Mode::load);
   build(architecture, loader);
 
-  pool_.emplace(limits_.context + limits_.rows);
-  const AttentionSpec spec = attention_spec(options, limits_.context);
+  pool_.emplace(cache_.rows);
+ const AttentionSpec spec = model_->attention_spec(cache_.rows, kv_format(options.kv_cache));
+ limits_.context = cache_.context;
   limits_.vocab = architecture.vocab_size();
   limits_.key_runs = INT_MAX;
   for (const std::string& site : spec.sites())
     limits_.key_runs = std::min(limits_.key_runs, spec.site(site).max_key_runs());
   if (std::optional<RecurrenceSpec> recurrence = model_->recurrence_spec()) {
-    recurrence->states = state_count_;
+    recurrence->states = cache_.states;
+ recurrence->parked = cache_.parked;
     recurrence_ = device_->make_recurrence(*recurrence);
-    states_.emplace(state_count_, 1);
+    states_.emplace(cache_.states, 1);
   }
   attention_ = own_attention_ ? device_->make_attention(spec)
                               : options.attention(spec, {device_->name(), device_->dtype(), options.threads});
@@ -94,79 +76,58 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
   if (options.warm_up) warm_up();
 }
 
-AttentionSpec Engine::attention_spec(const EngineOptions& options, int context) const {
-  return model_->attention_spec(context + limits_.rows, kv_format(options.kv_cache));
-}
-
 void Engine::build(const Architecture& architecture, Loader& loader) {
   model_ = architecture.load(loader, {limits_.rows, limits_.outputs, drafts_ == Drafts::yes});
   logits_.emplace(*device_, loader, model_->head());
   inputs_ = loader.scratch(1, 3 * limits_.rows + limits_.outputs, DType::float32);
 }
 
-void Engine::plan_memory(const Architecture& architecture, const Weights& weights,
-                         const EngineOptions& options) {
-  const int positions = architecture.max_positions();
-  if (options.max_context > positions) {
-    fail("max_context must be at most the model's {} positions, not {}", positions, options.max_context);
-  }
-  const int wanted = options.max_context > 0 ? options.max_context : positions;
-  const int least = options.max_context > 0 ? wanted : std::min(wanted, kLeastContext);
-  // The rest is for the allocator's rounding, and for kernels that load on first use.
-  const std::size_t budget = device_->free_memory() / 20 * 19;
+Footprint Engine::rehearse(const Architecture& architecture, const Weights& weights,
+                           const EngineOptions& options) {
+  Loader rehearsal(*device_, weights, Loader::Mode::rehearse);
+  build(architecture, rehearsal);
   const std::size_t graphs = options.cuda_graphs && device_->has_graphs() ? graph_budget(options) : 0;
+  const MemoryPlan fixed{rehearsal.weight_bytes(), 0,
+                         rehearsal.scratch_bytes() + device_->workspace_bytes() + graphs};
+  const auto plan = [this, fixed](KvCache format, int rows, int states) {
+    const SlotBytes slots =
+        slot_bytes(model_->attention_spec(rows, kv_format(format)), device_->dtype(), device_->is_gpu());
+    RecurrenceBytes recurrent;
+    if (std::optional<RecurrenceSpec> spec = model_->recurrence_spec()) {
+      spec->states = states;
+      recurrent = device_->recurrence_bytes(*spec);
+    }
+    return MemoryPlan{fixed.weights, slots.kv + states * recurrent.per_state,
+                      fixed.scratch + slots.queries + recurrent.scratch};
+  };
+  return {plan, limits_.rows, static_cast<double>(rehearsal.matrix_elements())};
+}
 
+void Engine::plan_memory(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
+                         const std::optional<SharedCache>& shared) {
+  const MemoryPlanner planner(*device_, options, architecture.max_positions());
   // When memory is short, smaller passes cost a little speed, where a smaller context would refuse requests.
   for (int rows = device_->max_pass_rows();; rows /= 2) {
     limits_ = {rows, std::min(rows, kMaxOutputs)};
-    Loader rehearsal(*device_, weights, Loader::Mode::rehearse);
-    build(architecture, rehearsal);
-    RecurrenceBytes recurrent;
-    if (std::optional<RecurrenceSpec> spec = model_->recurrence_spec()) {
-      spec->states = 1;
-      const std::size_t allowed = (static_cast<std::size_t>(options.snapshot_budget_mb) << 20) /
-                                  device_->recurrence_bytes(*spec).per_state;
-      spec->states = state_count_ = static_cast<int>(
-          std::clamp(allowed, kLeastStates, drafts_ == Drafts::yes ? kMostStates : kMostDecisionStates));
-      recurrent = device_->recurrence_bytes(*spec);
+    const Footprint footprint = rehearse(architecture, weights, options);
+    const bool smallest = rows <= kLeastPassRows;
+    if (shared) {
+      const double timed = std::clamp<double>(kChunkSeconds * device_->speed() / footprint.operations, 128, rows);
+      chunk_tokens_ = shared->chunk_tokens > 0 ? shared->chunk_tokens : static_cast<int>(timed);
+      // Half as many rows would still hold a chunk, with the streams beside it.
+      if (!smallest && chunk_tokens_ <= rows / 2 - 64) continue;
     }
-    const auto plan_for = [&](const EngineOptions& chosen, int context) {
-      const SlotBytes slots =
-          slot_bytes(attention_spec(chosen, context), device_->dtype(), device_->has_graphs());
-      return MemoryPlan{rehearsal.weight_bytes(), slots.kv + state_count_ * recurrent.per_state,
-                        rehearsal.scratch_bytes() + slots.queries + recurrent.scratch +
-                            device_->workspace_bytes() + graphs};
-    };
-    const auto longest_context = [&](const EngineOptions& chosen) {
-      const auto contexts = std::views::iota(1, wanted + 1);
-      const auto fits = [&](int context) { return plan_for(chosen, context).total() <= budget; };
-      return static_cast<int>(std::ranges::partition_point(contexts, fits) - contexts.begin());
-    };
-    const int context = limits_.context = longest_context(options);
-    memory_ = plan_for(options, std::max(context, least));
-    if (context == wanted || (context >= least && context >= 4 * rows)) return;
-    if (rows > kLeastContext) continue;
-    if (context >= least) return;
+    cache_ = shared ? planner.shared_cache(footprint, *shared)
+                    : planner.own_cache(footprint, /*for_sessions=*/drafts_ == Drafts::yes);
+    if (!smallest && !planner.is_roomy(footprint, cache_)) continue;
+    planner.check(footprint, cache_, shared);
+    memory_ = footprint.plan(options.kv_cache, cache_.rows, cache_.states);
 
-    std::string advice = context > 0 ? fmt::format("; --max-context {} would fit", context) : "";
-    for (EngineOptions smaller = options; const KvCache cache : {KvCache::fp8, KvCache::tq4}) {
-      smaller.kv_cache = cache;
-      if (cache > options.kv_cache && fits_in_format([&] { return longest_context(smaller) >= least; })) {
-        advice += fmt::format("; --kv-cache {} would fit", kv_format(cache));
-      }
-    }
-    if (const std::size_t spare =
-            (std::max<std::size_t>(state_count_, kLeastStates) - kLeastStates) * recurrent.per_state;
-        memory_.total() - spare <= budget) {
-      advice += "; a lower --snapshot-budget-mb would fit";
-    }
-    if (advice.empty()) advice = "; no flag would make it fit, so use a smaller model or another device";
-    fail<DeviceError>(
-        "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {} tokens{}, scratch {}), "
-        "and {} MiB can be used{}",
-        device_->name(), memory_.total() >> 20, memory_.weights >> 20, memory_.cache >> 20, least,
-        state_count_ > 0 ? fmt::format(" and {} recurrent states", state_count_) : "", memory_.scratch >> 20,
-        budget >> 20, advice);
+    // Attention reaches about a third of a product's speed.
+    const AttentionSpec spec = model_->attention_spec(cache_.rows, "");
+    const SiteSpec& site = spec.site(spec.sites().front());
+    doubling_position_ = footprint.operations / (3.0 * 2 * site.num_layers * site.num_q_heads * site.head_dim);
+    return;
   }
 }
 
@@ -176,16 +137,13 @@ void Engine::warm_up() {
     Sequence sequence(*pool_);
     Pass pass = new_pass();
     pass.add(sequence, {&token, 1}, {.outputs = 1});
-    if (drafts_ == Drafts::yes) {
-      logits_->draw(step(pass, {}), {}, 0, {});
-    } else {
-      pass.pick({0, token, device_->has_graphs()});
-      run(pass);
-    }
+    pass.pick({0, token, device_->is_gpu()});
+    if (drafts_ == Drafts::yes) pass.draw({});
+    run(pass);
     if (has_draft_head() && limits_.context > 1) draft(sequence, token, nullptr);
   }
   // The CPU has no sizes to prepare.
-  if (!device_->has_graphs()) return;
+  if (!device_->is_gpu()) return;
   Runtime run = runtime();
   if (recurrence_) recurrence_->plan({});
   bool room = graphs_.has_value();

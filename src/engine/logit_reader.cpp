@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <ranges>
 
 #include "core/error.h"
 
@@ -24,12 +25,13 @@ LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
     : device_(device),
       head_(head),
       lists_(loader.scratch(1, kPenaltiesAtOnce * sizeof(Penalty) / sizeof(float), DType::float32)),
-      results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
+      masks_(loader.scratch(kVocabulariesAtOnce, ceil_div(head.outputs, 32), DType::float32)),
+ results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
       states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
       logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
 
 void LogitReader::fail_not_finite() const {
-  fail<DeviceError>("the model's logits are not finite: {}",
+  fail<LogitError>("the model's logits are not finite: {}",
                     device_.dtype() == DType::float16
                         ? "its activations may exceed the range of float16, so try --dtype bfloat16"
                         : "its weights may be damaged");
@@ -52,19 +54,56 @@ std::vector<float> LogitReader::vocabulary(Tensor state) {
   return logits;
 }
 
-std::vector<Token> LogitReader::draw(Tensor states, const SamplingRule& rule, int position,
-                                     std::span<const Penalty> penalties) {
-  const Tensor logits = project(states);
-  while (!penalties.empty()) {
-    const auto some = penalties.first(std::min(kPenaltiesAtOnce, penalties.size()));
-    penalties = penalties.subspan(some.size());
+void LogitReader::penalise(Tensor logits, std::span<const Draw> draws) {
+  std::vector<Penalty> all;
+  for (int row = 0; row < logits.rows; ++row) {
+    for (const Penalty& penalty : draws[row].penalties) all.emplace_back(penalty).row = row;
+  }
+  for (std::span<const Penalty> rest = all; !rest.empty();) {
+    const auto some = rest.first(std::min(kPenaltiesAtOnce, rest.size()));
+    rest = rest.subspan(some.size());
     device_.upload(some.data(), lists_.data, some.size_bytes());
     device_.penalise(logits, {static_cast<const Penalty*>(lists_.data), some.size()});
   }
-  std::vector<Token> tokens(states.rows);
-  device_.sample(logits, rule, position, static_cast<int*>(results_.data));
-  device_.download(results_.data, tokens.data(), tokens.size() * sizeof(Token));
-  return tokens;
+}
+
+void LogitReader::draw_batch(Tensor states, std::span<const Draw> draws, std::span<Drawn> drawn) {
+  const int count = static_cast<int>(draws.size());
+  std::vector<int> rows(count);
+  std::ranges::transform(draws, rows.begin(), &Draw::output);
+  if (!std::ranges::equal(rows, std::views::iota(0, count))) {
+    device_.copy_rows(states, upload(device_, rows, lists_), states_, {});
+    states = states_;
+  }
+  const Tensor logits = project(states.top(count));
+
+  std::vector<RowDraw> plans(count);
+  for (int row = 0; row < count; ++row) {
+    const Draw& draw = draws[row];
+    plans[row] = {draw.rule, draw.position};
+    if (!draw.allowed.empty()) {
+      device_.upload(draw.allowed.data(), masks_.at(row), masks_.row_bytes());
+      plans[row].allowed = static_cast<const std::uint32_t*>(masks_.at(row));
+    }
+    if (!draw.keep_logits) continue;
+    drawn[row].logits.resize(logits.cols);
+    device_.download(logits.at(row), drawn[row].logits.data(), logits.row_bytes());
+  }
+  penalise(logits, draws);
+  device_.upload(plans.data(), lists_.data, count * sizeof(RowDraw));
+  device_.sample(logits, static_cast<const RowDraw*>(lists_.data), static_cast<int*>(results_.data));
+  std::vector<Token> tokens(count);
+  device_.download(results_.data, tokens.data(), count * sizeof(Token));
+  for (int row = 0; row < count; ++row) drawn[row].token = tokens[row];
+}
+
+std::vector<Drawn> LogitReader::draw(Tensor states, std::span<const Draw> draws) {
+  std::vector<Drawn> drawn(draws.size());
+  for (std::size_t first = 0; first < draws.size(); first += kVocabulariesAtOnce) {
+    const std::size_t count = std::min<std::size_t>(kVocabulariesAtOnce, draws.size() - first);
+    draw_batch(states, draws.subspan(first, count), std::span(drawn).subspan(first));
+  }
+  return drawn;
 }
 
 std::vector<float> LogitReader::picked_logits(Tensor states, std::span<const Pick> picks) {
@@ -115,8 +154,9 @@ std::vector<PickValue> LogitReader::read(Tensor states, std::span<const Pick> pi
   for (std::size_t i = 0; i < picks.size(); ++i) {
     const int row = picks[i].output;
     if (!std::isfinite(logits[i]) || !std::isfinite(peaks[row] + log_sums[row])) {
-      fail_not_finite();
-    }
+ values[i] = {NAN, NAN};
+ continue;
+}
     // The peak was summed in another order, and a small temperature would magnify the difference.
     values[i] = {logits[i] / temperature,
                  std::min(double{logits[i]} - peaks[row], 0.0) / temperature - log_sums[row]};

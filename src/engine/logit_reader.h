@@ -8,10 +8,10 @@
 
 namespace ratoon {
 
-// Both at the request's temperature.
-struct PickValue {
-  double logit = 0;
-  double log_probability = 0;  // of a pick that is normalised
+// The device is sound, and other inputs may give finite logits.
+class LogitError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
 };
 
 // Turns final states into what is asked of their logits, in bounded scratch memory.
@@ -21,23 +21,26 @@ class LogitReader {
 
   std::vector<PickValue> read(Tensor states, std::span<const Pick> picks, double temperature);
 
-  // A token for each of a few states, the first at `position`; -1 where the logits are not finite.
-  std::vector<Token> draw(Tensor states, const SamplingRule& rule, int position,
-                          std::span<const Penalty> penalties);
+  std::vector<Drawn> draw(Tensor states, std::span<const Draw> draws);
+  // For one state, and a draw at output 0.
+  Token draw(Tensor state, const Draw& one) { return draw(state, {&one, 1})[0].token; }
   std::vector<float> vocabulary(Tensor state);
-  // Puts a state from the host where those two can read it.
+  // Puts a state from the host where those can read it.
   Tensor restore(std::span<const std::byte> state);
 
   [[noreturn]] void fail_not_finite() const;
 
  private:
   std::vector<float> picked_logits(Tensor states, std::span<const Pick> picks);
+  void draw_batch(Tensor states, std::span<const Draw> draws, std::span<Drawn> drawn);
+  void penalise(Tensor logits, std::span<const Draw> draws);
   // `states` has room for padding after it.
   Tensor project(Tensor states);
 
   Device& device_;
   Matrix head_;
-  OwnedTensor lists_;  // holds ints or penalties
+  OwnedTensor lists_;  // holds ints, penalties or draws
+  OwnedTensor masks_;  // holds bits
   OwnedTensor results_;
   OwnedTensor states_, logits_;
 };

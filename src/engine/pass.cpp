@@ -35,7 +35,7 @@ RecurrentSpan advance_state(State& state, RowPool& states, RowRun rows) {
 int Pass::room(const Sequence& sequence, bool all_outputs) const {
   const int free_outputs = limits_.outputs - outputs();
   // At worst, every new token is a run of its own.
-  const int free_runs = limits_.key_runs - key_runs_ - static_cast<int>(sequence.runs().size());
+  const int free_runs = limits_.key_runs - key_runs_ - sequence.run_count();
   return std::max(0, std::min({limits_.rows - rows(), free_runs,
                                all_outputs || free_outputs == 0 ? free_outputs : free_runs}));
 }
@@ -44,19 +44,20 @@ bool Pass::can_keep_state(const Sequence& sequence) const {
   return states_ == nullptr || sequence.state.use_count() == 1 || states_->available() > 0;
 }
 
-void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, bool short_tile) {
+void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, const SpanOptions& options) {
   limits_.check_tokens(tokens);
   limits_.check_length(sequence.length() + tokens.size());
   const RowRun queries{rows(), static_cast<int>(tokens.size())};
   int position = sequence.length();
-  for (const RowRun run : sequence.extend(queries.count)) {
+  for (const RowRun run : sequence.extend(queries.count, options.spaced)) {
     for (int row = run.first; row < run.first + run.count; ++row) {
       kv_rows_.push_back(row);
       positions_.push_back(position++);
     }
   }
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
-  spans_.push_back({queries, sequence.runs(first_key), short_tile});
+  spans_.push_back({queries, sequence.runs(first_key), options.short_tile});
+  if (options.previous != nullptr) previous_.emplace_back(queries.first, *options.previous);
   key_runs_ += static_cast<int>(spans_.back().keys.size());
 }
 
@@ -65,7 +66,7 @@ void Pass::add(Sequence& sequence, std::span<const Token> tokens, const SpanOpti
     throw Error("a sequence whose state was not kept cannot be continued");
   }
   if (options.keep_state && !can_keep_state(sequence)) throw Error("every recurrent state is in use");
-  add_rows(sequence, tokens, 0, options.short_tile);
+  add_rows(sequence, tokens, 0, options);
   const AttentionSpan& span = spans_.back();
   if (states_ != nullptr) {
     const bool in_place = options.keep_state && sequence.state.use_count() == 1;
@@ -81,12 +82,17 @@ void Pass::add(Sequence& sequence, std::span<const Token> tokens, const SpanOpti
   for (int row = rows() - options.outputs; row < rows(); ++row) outputs_.push_back(row);
 }
 
-void Pass::add_draft(Sequence& sequence, Token token) { add_rows(sequence, {&token, 1}, 1, true); }
+void Pass::add_draft(Sequence& sequence, Token token) { add_rows(sequence, {&token, 1}, 1, {.short_tile = true}); }
 
 int Pass::pick(const Pick& pick) {
   limits_.check_tokens({&pick.token, 1});
   picks_.push_back(pick);
   return static_cast<int>(picks_.size()) - 1;
+}
+
+int Pass::draw(Draw draw) {
+  draws_.push_back(std::move(draw));
+  return static_cast<int>(draws_.size()) - 1;
 }
 
 }  // namespace ratoon

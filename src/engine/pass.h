@@ -5,6 +5,7 @@
 
 #include "cache/sequence.h"
 #include "device/recurrence.h"
+#include "device/sampling.h"
 #include "ratoon/token.h"
 
 namespace ratoon {
@@ -26,6 +27,9 @@ struct SpanOptions {
   int outputs = 0;         // how many of the last tokens' final states become the pass's next outputs
   bool keep_state = true;  // otherwise a hybrid model cannot continue the sequence
   bool short_tile = false;
+  bool spaced = false;  // as in Sequence::extend
+  // For the draft head: the final state before the span, unless it continues the pass's last one.
+  const FinalState* previous = nullptr;
 };
 
 // One entry of the vocabulary at one output.
@@ -33,6 +37,33 @@ struct Pick {
   int output = 0;
   Token token = 0;
   bool normalised = false;  // also as a log-probability, which costs the output's whole vocabulary
+};
+
+// Both at the request's temperature, and NaN where the logits are not finite.
+struct PickValue {
+  double logit = 0;
+  double log_probability = 0;  // of a pick that is normalised
+};
+
+// A token to draw at one output.
+struct Draw {
+  int output = 0;
+  SamplingRule rule;
+  int position = 0;                    // of that token
+  std::vector<Penalty> penalties;      // their rows are ignored
+  std::vector<std::uint32_t> allowed;  // a bit for each token, or empty for all
+  bool keep_logits = false;
+};
+
+struct Drawn {
+  Token token = 0;            // -1 where the logits are not finite
+  std::vector<float> logits;  // before penalties
+};
+
+struct PassResults {
+  std::vector<PickValue> picks;
+  std::vector<Drawn> draws;
+  Tensor states;  // of the outputs; they last until the next pass
 };
 
 // Spans packed end to end, and what is wanted of them. A span may continue one that is earlier in the same
@@ -57,13 +88,14 @@ class Pass {
   // For the draft head, which has no state, and no row for a sequence's first token.
   void add_draft(Sequence& sequence, Token token);
 
-  // Returns its place among the results.
+  // These return its place among the results.
   int pick(const Pick& pick);
+  int draw(Draw draw);
 
  private:
   friend class Engine;
 
-  void add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, bool short_tile);
+  void add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, const SpanOptions& options);
 
   PassLimits limits_;
   RowPool* states_;
@@ -72,7 +104,9 @@ class Pass {
   std::vector<int> tokens_, positions_, kv_rows_, outputs_;
   std::vector<AttentionSpan> spans_, output_spans_;
   std::vector<RecurrentSpan> recurrent_spans_;
+  std::vector<std::pair<int, FinalState>> previous_;  // by row
   std::vector<Pick> picks_;
+  std::vector<Draw> draws_;
   int key_runs_ = 0;
 };
 

@@ -41,7 +41,9 @@ struct SchedulerStatus {
   int cache_tokens = 0;
   int used_cache_tokens = 0;  // by requests and the prefix tree
   int states = 0;             // recurrent ones, on the device
-  int snapshots = 0;          // there and in host memory
+  int host_states = 0;
+  int chunk_tokens = 0; // at the start of a context
+  int snapshots = 0;          // on the device and in host memory
 
   // Since the start.
   std::uint64_t passes = 0;

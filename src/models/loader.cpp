@@ -39,6 +39,7 @@ Matrix Loader::matrix(const std::vector<Part>& parts, int inputs, bool bias) {
     if (!bias) require_absent(part.name + ".bias");
     outputs += part.outputs;
   }
+  matrix_elements_ += static_cast<std::size_t>(outputs) * inputs;
   weight_bytes_ += device_.matrix_bytes(outputs, inputs, *stored);
   Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, *stored)
                                       : Matrix{{}, *stored, outputs, inputs};

@@ -44,6 +44,7 @@ class Loader {
   // Whether the checkpoint has a matrix `module` that is no copy of `original`.
   bool differs(const Part& module, const Part& original, int inputs) const;
 
+  std::size_t matrix_elements() const { return matrix_elements_; }
   std::size_t weight_bytes() const { return weight_bytes_; }
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
@@ -54,6 +55,7 @@ class Loader {
   Device& device_;
   const Weights& weights_;
   Mode mode_;
+  std::size_t matrix_elements_ = 0;
   std::size_t weight_bytes_ = 0;
   std::size_t scratch_bytes_ = 0;
 };

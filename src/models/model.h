@@ -40,11 +40,12 @@ class DraftHead {
  public:
   virtual ~DraftHead() = default;
 
-  // The row that holds the state before a pass's first token. The caller fills it.
-  virtual Tensor previous_state() const = 0;
-  // Stores the head's keys and values for a pass of one span that the model has just advanced over.
+  // Holds the final state before a row of the pass. The caller fills it for a span's first row, after reading
+  // out, unless the span continues the one before it.
+  virtual Tensor previous_state(int row) const = 0;
+  // Stores the head's keys and values for the pass that the model has just advanced over.
   virtual void follow(Runtime& run, const PassInputs& pass) = 0;
-  // Runs the head alone on a planned pass of one token. Its result is also the next previous_state.
+  // Runs the head alone on a planned pass of one token. Its result is also the next previous_state(0).
   virtual Tensor draft(Runtime& run, const PassInputs& pass) = 0;
 };
 
@@ -63,7 +64,7 @@ class Model {
   // serves all passes of a size.
   virtual void advance(Runtime& run, const PassInputs& pass) = 0;
 
-  // Finishes the rows that are outputs, and returns their final states, which `head` turns into logits.
+  // Finishes the rows that are outputs, and returns their final states, which `head` turns into logits. They last until the next pass.
   virtual Tensor read_out(Runtime& run, const PassInputs& pass) = 0;
 
   // Runs the recurrence alone, as now planned, on the inputs that it had in the last pass. That pass had

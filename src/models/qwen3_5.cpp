@@ -119,7 +119,7 @@ class Hybrid final : public Model, DraftHead {
         blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width())),
                 /*few_rows=*/512),
         mixed_(load.scratch(plan.rows, c_.value_width())),
-        states_(load.scratch(1 + plan.rows, c_.width)) {
+        states_(load.scratch(1 + plan.rows, c_.width)), outputs_(load.scratch(plan.outputs, c_.width)) {
     c_.delta.max_rows = plan.rows;
     for (int i = 0; i < c_.layers; ++i) {
       layers_.emplace_back(load, c_, prefix_ + "layers." + std::to_string(i), c_.attends[i],
@@ -156,7 +156,7 @@ class Hybrid final : public Model, DraftHead {
   }
 
   Tensor read_out(Runtime& run, const PassInputs& pass) override {
-    const Tensor outputs = blocks_.hidden(static_cast<int>(pass.outputs.size()));
+    const Tensor outputs = outputs_.top(static_cast<int>(pass.outputs.size()));
     run.device.copy_rows(states_.slice_rows(1, pass.rows()), pass.outputs, outputs, {});
     return outputs;
   }
@@ -199,7 +199,7 @@ class Hybrid final : public Model, DraftHead {
     return mixed_.top(inputs.rows);
   }
 
-  Tensor previous_state() const override { return states_.top(1); }
+  Tensor previous_state(int row) const override { return states_.slice_rows(row, 1); }
 
   // The head has one layer, so its keys and values need no attention.
   void follow(Runtime& run, const PassInputs& pass) override {
@@ -237,6 +237,7 @@ class Hybrid final : public Model, DraftHead {
   Blocks blocks_;
   OwnedTensor mixed_;
   OwnedTensor states_;  // the final state before the pass, then that of each row
+  OwnedTensor outputs_;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ class PlainLoop {
     Tokens reply;
     while (std::ssize(reply) < count) {
       reply.push_back(
-          engine_.logits().draw(engine_.logits().restore(state_), rule, sequence_.length(), {})[0]);
+          engine_.logits().draw(engine_.logits().restore(state_), {0, rule, sequence_.length()}));
       feed({&reply.back(), 1});
     }
     return reply;
@@ -72,8 +72,8 @@ class PlainLoop {
  private:
   void feed(std::span<const Token> tokens) {
     Pass pass = engine_.new_pass();
-    pass.add(sequence_, tokens, {.outputs = 1});
-    state_ = engine_.fetch(engine_.step(pass, state_), 0);
+    pass.add(sequence_, tokens, {.outputs = 1, .previous = &state_});
+    state_ = engine_.fetch(engine_.run(pass).states, 0);
   }
 
   Engine engine_;
@@ -319,7 +319,7 @@ TEST_P(Sessions, AnyHistoryEqualsAColdRun) {
     }
     Engine& engine = model.shared()->engine;
     EXPECT_EQ(engine.pool().available(), 400 + engine.limits().rows);
-    if (kind == Tiny::hybrid) EXPECT_EQ(engine.states()->available(), engine.state_count());
+    if (kind == Tiny::hybrid) EXPECT_EQ(engine.states()->available(), engine.cache_shape().states);
   }
 }
 

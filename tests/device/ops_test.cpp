@@ -213,9 +213,13 @@ TEST_P(Operations, DrawsFollowTheFilteredDistribution) {
   OwnedTensor logits = tensor(row, kVocab, DType::float32);
   logits.stride = 0;
   const Buffer tokens = device_->allocate(kDraws * sizeof(int));
-  const auto draw = [&](const SamplingRule& rule, int position, int count) {
+  const Buffer plans = device_->allocate(kDraws * sizeof(RowDraw));
+  const auto draw = [&](const SamplingRule& rule, int position, int count, const void* allowed = nullptr) {
     logits.rows = count;
-    device_->sample(logits, rule, position, static_cast<int*>(tokens.get()));
+    std::vector<RowDraw> draws(count);
+    for (int i = 0; i < count; ++i) draws[i] = {rule, position + i, static_cast<const std::uint32_t*>(allowed)};
+    device_->upload(draws.data(), plans.get(), count * sizeof(RowDraw));
+    device_->sample(logits, static_cast<const RowDraw*>(plans.get()), static_cast<int*>(tokens.get()));
     std::vector<int> drawn(count);
     device_->download(tokens.get(), drawn.data(), count * sizeof(int));
     return drawn;
@@ -246,6 +250,10 @@ TEST_P(Operations, DrawsFollowTheFilteredDistribution) {
   row[1099] = row[1099] / 2 - 0.25F;
   row[5] *= 2;
   EXPECT_EQ(read(logits.top(1)), row);
+  std::vector<int> mask(ceil_div(kVocab, 32));
+  mask[700 / 32] = 1 << 700 % 32;
+  mask[0] = 1;
+  EXPECT_EQ(draw({}, 0, 1, indices(mask).data())[0], 700);
   write({NAN}, logits.at(0, 9), DType::float32);
   EXPECT_EQ(draw({}, 0, 1)[0], -1);
 }

@@ -21,7 +21,7 @@ std::vector<double> predict(Engine& engine, int count, int chunk = 1000) {
     pass.add(sequence, last ? rest : rest.first(chunk), {.outputs = last ? 1 : 0});
     for (Token token = 0; last && token < test::kTinyVocab; ++token) pass.pick({0, token, true});
     std::vector<double> values;
-    for (const PickValue& value : engine.run(pass)) values.push_back(value.log_probability);
+    for (const PickValue& value : engine.run(pass).picks) values.push_back(value.log_probability);
     if (last) return values;
   }
 }

@@ -13,6 +13,8 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return "cpu"; }
   std::string hardware() const override;
+  bool is_gpu() const override { return false; }
+  double speed() const override { return 4e10 * pool_.size(); }
   int max_pass_rows() const override { return 4096; }
 
   std::size_t free_memory() const override;
@@ -42,7 +44,7 @@ class CpuDevice final : public Device {
   void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
   void penalise(Tensor logits, std::span<const Penalty> penalties) override;
-  void sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) override;
+  void sample(Tensor logits, const RowDraw* draws, int* tokens) override;
 
   RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const override;
   std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) override;

@@ -20,14 +20,14 @@ class CpuRecurrence final : public Recurrence {
       : device_(std::move(device)),
         spec_(spec),
         plan_(spec),
-        matrices_(device_->allocate_tensor(DType::float32, spec.layers * spec.states, matrix_cols(spec))),
+        matrices_(device_->allocate_tensor(DType::float32, spec.layers * held(), matrix_cols(spec))),
         history_(device_->allocate_tensor(device_->dtype(), matrices_.rows * kHistory, spec.channels())),
         prepared_(device_->allocate_tensor(DType::float32, spec.max_rows, prepared_cols(spec))) {}
 
   void plan(std::span<const RecurrentSpan> spans) override { plan_.assign(spans); }
 
   void run(int layer, const DeltaWeights& weights, Tensor mixed, Tensor a, Tensor b, Tensor out) override {
-    const Tensor history = history_.slice_rows(layer * spec_.states * kHistory, spec_.states * kHistory);
+    const Tensor history = history_of(layer);
     const auto input = [&](int row) -> const void* {
       return row == Predecessors::kNoInput ? nullptr : row < 0 ? history.at(~row) : mixed.at(row);
     };
@@ -59,7 +59,19 @@ class CpuRecurrence final : public Recurrence {
     });
   }
 
+ void copy(int from, int to) override {
+    for (int layer = 0; layer < spec_.layers; ++layer) {
+      copy_or_clear(panel_of(layer, from, 0), panel_of(layer, to, 0), matrices_.row_bytes());
+      const Tensor history = history_of(layer);
+      copy_or_clear(history.at((from - 1) * kHistory), history.at((to - 1) * kHistory),
+                    kHistory * history.row_bytes());
+    }
+  }
+
  private:
+  int held() const { return spec_.states + spec_.parked; }
+  Tensor history_of(int layer) const { return history_.slice_rows(layer * held() * kHistory, held() * kHistory); }
+
   static void copy_or_clear(const void* from, void* to, std::size_t bytes) {
     if (from == nullptr) {
       std::memset(to, 0, bytes);

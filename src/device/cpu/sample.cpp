@@ -58,10 +58,13 @@ void CpuDevice::penalise(Tensor logits, std::span<const Penalty> penalties) {
   }
 }
 
-void CpuDevice::sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) {
+void CpuDevice::sample(Tensor logits, const RowDraw* draws, int* tokens) {
   for_rows(logits.rows, logits.cols, [&](int row) {
-    tokens[row] =
-        draw(std::span(static_cast<const float*>(logits.at(row)), logits.cols), rule, position + row);
+    const std::span values(static_cast<float*>(logits.at(row)), logits.cols);
+    for (int token = 0; draws[row].allowed != nullptr && token < logits.cols; ++token) {
+      if (draws[row].forbids(token)) values[token] = -INFINITY;
+    }
+    tokens[row] = draw(values, draws[row].rule, draws[row].position);
   });
 }
 

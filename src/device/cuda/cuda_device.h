@@ -17,6 +17,8 @@ class CudaDevice final : public Device {
   std::string name() const override { return "cuda:" + std::to_string(index_); }
   std::string hardware() const override { return hardware_; }
   Stream stream() const override { return stream_; }
+  bool is_gpu() const override { return true; }
+  double speed() const override { return (hopper_ ? 2.3e12 : 0.6e12) * multiprocessors_; }
   int max_pass_rows() const override { return 8192; }
   int padded_rows(int rows) const override;
 
@@ -47,7 +49,7 @@ class CudaDevice final : public Device {
   void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
   void penalise(Tensor logits, std::span<const Penalty> penalties) override;
-  void sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) override;
+  void sample(Tensor logits, const RowDraw* draws, int* tokens) override;
 
   RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const override;
   std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) override;

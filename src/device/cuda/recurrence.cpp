@@ -1,4 +1,6 @@
 // The GPU's recurrent states: turns spans into a work list, and picks the kernels.
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -16,7 +18,7 @@ bool has_chunks(const RecurrenceSpec& spec, DType type) {
 // The shapes of everything that is allocated.
 struct Layout {
   Layout(const RecurrenceSpec& spec, DType type)
-      : matrices{nullptr, DType::float32, spec.layers * spec.states,
+      : layers(spec.layers), matrices{nullptr, DType::float32, spec.layers * spec.states,
                  spec.value_heads * spec.value_dim * spec.key_dim},
         history{nullptr, type, matrices.rows * kHistory, spec.channels()},
         convolved{nullptr, type, spec.max_rows, spec.channels()},
@@ -27,6 +29,9 @@ struct Layout {
                    spec.max_rows * (sizeof(ConvRow) + sizeof(RecurrentSpan) + sizeof(Chunk)) +
                    spec.states * (sizeof(HistoryStore) + sizeof(RecurrentSpan))) {}
 
+  std::size_t state_bytes() const { return layers * (matrices.row_bytes() + kHistory * history.row_bytes()); }
+
+  int layers;
   Tensor matrices, history, convolved, gates, mixing, fading;
   std::size_t work_bytes;
 };
@@ -41,6 +46,13 @@ class CudaRecurrence final : public Recurrence {
     }
     work_ = device_->allocate(layout_.work_bytes);
     staged_.resize(layout_.work_bytes);
+    if (spec.parked == 0) return;
+    // Pinned, so that a copy runs at the link's speed and the host does not wait for it.
+    void* pinned = nullptr;
+    const std::size_t bytes = spec.parked * layout_.state_bytes();
+    check(cudaMallocHost(&pinned, bytes),
+          fmt::format("pinning {} MiB of host memory, which --host-cache-mb sets", bytes >> 20).c_str());
+    parked_ = Buffer(pinned, cudaFreeHost);
   }
 
   void plan(std::span<const RecurrentSpan> spans) override {
@@ -108,13 +120,32 @@ class CudaRecurrence final : public Recurrence {
     }
   }
 
+ void copy(int from, int to) override {
+    device_->select();
+    std::size_t offset = 0;
+    for (const auto& [part, rows] : {std::pair(layout_.matrices, 1), std::pair(layout_.history, kHistory)}) {
+      const std::size_t width = rows * part.row_bytes();
+      // Where a state's first layer lies, and how far apart its layers are.
+      const auto place = [&, first = static_cast<std::byte*>(part.data)](int state) {
+        if (state <= spec_.states) return std::pair(first + (state - 1) * width, spec_.states * width);
+        return std::pair(
+            static_cast<std::byte*>(parked_.get()) + (state - spec_.states - 1) * layout_.state_bytes() + offset,
+            width);
+      };
+      check(cudaMemcpy2DAsync(place(to).first, place(to).second, place(from).first, place(from).second, width,
+                              spec_.layers, cudaMemcpyDefault, static_cast<cudaStream_t>(device_->stream())),
+            "moving a recurrent state");
+      offset += spec_.layers * width;
+    }
+  }
+
  private:
   std::shared_ptr<CudaDevice> device_;
   RecurrenceSpec spec_;
   RecurrencePlan plan_;
   Layout layout_;
   std::vector<Buffer> memory_;
-  Buffer work_;
+  Buffer work_, parked_;
   std::vector<std::byte> staged_;
 };
 
@@ -123,7 +154,7 @@ class CudaRecurrence final : public Recurrence {
 RecurrenceBytes CudaDevice::recurrence_bytes(const RecurrenceSpec& spec) const {
   check_recurrence(spec);
   const Layout layout(spec, dtype());
-  return {spec.layers * (layout.matrices.row_bytes() + kHistory * layout.history.row_bytes()),
+  return {layout.state_bytes(),
           layout.convolved.bytes() + layout.gates.bytes() + layout.mixing.bytes() + layout.fading.bytes() +
               layout.work_bytes};
 }

@@ -91,9 +91,15 @@ struct Histogram {
 };
 
 __global__ void __launch_bounds__(kThreads)
-    sample_kernel(Rows<float> logits, int count, SamplingRule rule, int position, int* tokens) {
+    sample_kernel(Rows<float> logits, int count, const RowDraw* draws, int* tokens) {
   __shared__ Histogram histogram;
   wait_for_inputs();
+  const RowDraw draw = draws[blockIdx.x];
+  const SamplingRule& rule = draw.rule;
+  for (int token = threadIdx.x; draw.allowed != nullptr && token < count; token += kThreads) {
+    if (draw.forbids(token)) *logits.at(blockIdx.x, token) = -INFINITY;
+  }
+  __syncthreads();
   const Row row{logits.at(blockIdx.x), count};
   int token = row.best([](int, float logit) { return isnan(logit) ? INFINITY : logit; });
   const float peak = row.logits[token];
@@ -114,7 +120,7 @@ __global__ void __launch_bounds__(kThreads)
     if (rule.min_p > 0) least = max(least, key_of(peak + rule.temperature * logf(rule.min_p)));
     token = row.best([&](int candidate, float logit) {
       if (key_of(logit) < least) return -INFINITY;
-      return scaled(logit) - logf(-log1pf(-rule.uniform(position + blockIdx.x, candidate)));
+      return scaled(logit) - logf(-log1pf(-rule.uniform(draw.position, candidate)));
     });
   }
   if (threadIdx.x == 0) tokens[blockIdx.x] = token;
@@ -135,9 +141,9 @@ void CudaDevice::penalise(Tensor logits, std::span<const Penalty> penalties) {
          penalties.size());
 }
 
-void CudaDevice::sample(Tensor logits, const SamplingRule& rule, int position, int* tokens) {
+void CudaDevice::sample(Tensor logits, const RowDraw* draws, int* tokens) {
   launch(queue(), "sample", sample_kernel, {static_cast<unsigned>(logits.rows), kThreads}, logits,
-         logits.cols, rule, position, tokens);
+         logits.cols, draws, tokens);
 }
 
 }  // namespace ratoon::cuda
