@@ -8,6 +8,8 @@
 
 #include "support/errors.h"
 #include "support/temp_dir.h"
+#include "text/jinja/parser.h"
+#include "text/jinja/renderer.h"
 
 namespace ratoon {
 namespace {
@@ -159,6 +161,22 @@ TEST_F(ChatTemplateTest, RunawayTemplatesFail) {
   const std::string grow = "{% set n = namespace(a=1) %}{% for i in range(999) %}{% set n.a = ";
   expect_failure(grow + "[n.a] %}{% endfor %}", "nested at most 200 deep");
   expect_failure(grow + "[n.a, n.a] %}{% endfor %}", "at most 256 MiB");
+}
+
+TEST(TemplateBudget, CountsTheWorkInsideOneOperation) {
+  const auto print_within_budget = [](const std::string& expression) {
+    const std::string values = "{% set xs = range(1000) %}{% set t = 'a' * 1000 * 100 %}";
+    jinja::render(jinja::parse(values + "{{ " + expression + " }}", "f"), "f", {}, 100'000);
+  };
+  EXPECT_NO_THROW(print_within_budget("[xs|sort|sum, t.find('b'), t.strip('b'), xs|tojson]"));
+  for (const char* expression :
+       {"xs|select('in', xs)|first", "xs|unique|first", "([xs] * 200)|map('sum')|first",
+        "([xs] * 200)|tojson", "[xs] * 200", "([t] * 200)|map('length')|first", "([t] * 200)|max(true)",
+        "t[:999] ~ 'b' in t", "t.rfind(t[:999])", "t.count(t[:999])", "t.split(t[:999])",
+        "t|replace(t[:999], '')", "t.strip(t)", "t|upper", "t|e", "t[::-1]", "xs|join(t)",
+        "t.replace('a', '')", "t.startswith((t ~ 'b',) * 200)"}) {
+    EXPECT_THAT([&] { print_within_budget(expression); }, throws("at most 100000 steps")) << expression;
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/strings.h"
 #include "text/unicode.h"
@@ -59,6 +60,7 @@ Value pick_characters(const Prompt& text, Positions picked) {
   if (picked.count > 0) offset = move_by_characters(text.text, 0, picked.first);
   if (picked.step == 1)
     return Value::string(text.slice(offset, move_by_characters(text.text, offset, picked.count)));
+  spend(picked.count);
   for (std::int64_t i = 0; i < picked.count; ++i) {
     if (i > 0) offset = move_by_characters(text.text, offset, picked.step);
     result.append(text, offset, offset + character_at(text.text, offset).size);
@@ -101,7 +103,10 @@ Value slice(const Value& value, const Value& start, const Value& stop, const Val
 }
 
 Value iterate(const Value& value) {
-  if (value.has_items()) return value;
+  if (value.has_items()) {
+    spend(value.items().size());
+    return value;
+  }
   if (value.is(Kind::dict)) return Value::list(value.keys());
   if (value.is(Kind::undefined)) return Value::list({});
   if (!value.is(Kind::string)) value.reject("something to loop over");

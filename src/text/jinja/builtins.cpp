@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "text/jinja/budget.h"
 
 namespace ratoon::jinja {
 
 const Value* Arguments::named(std::string_view name) const {
+  spend_on_names(keywords.size(), name);
   const auto keyword = std::ranges::find(keywords, name, &Value::as_text);
   return keyword == keywords.end() ? nullptr : &values[positional().size() + (keyword - keywords.begin())];
 }
@@ -18,6 +20,7 @@ void Arguments::match(std::span<const std::string_view> parameters, std::span<co
   for (std::size_t i = 0; i < count; ++i) given[i] = &values[i];
   for (std::size_t i = 0; i < keywords.size(); ++i) {
     const std::string_view name = keywords[i].as_text();
+    spend_on_names(parameters.size(), name);
     const std::size_t index = std::ranges::find(parameters, name) - parameters.begin();
     if (index == parameters.size()) fail("'{}' has no argument '{}'", callee, name);
     if (given[index] != nullptr) fail("'{}' was given '{}' twice", callee, name);

@@ -70,7 +70,7 @@ Value indented(const Value& self, const Arguments& arguments) {
   Prompt result;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     if (i > 0) result.append_markup("\n");
-    if (i == 0 ? first.is_true() : blank.is_true() || lines[i].is_true()) result.append(margin);
+    if (i == 0 ? first.is_true() : blank.is_true() || lines[i].is_true()) extend(result, margin);
     print(lines[i], result);
   }
   return Value::string(std::move(result));

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "text/jinja/access.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
@@ -39,6 +40,7 @@ Value lines(const Value& self, const Arguments& arguments) {
 
 template <bool at_end>
 bool has_affix(const Value& text, const Value& affix) {
+  spend_on_bytes(affix.as_text().size());
   return at_end ? text.as_text().ends_with(affix.as_text()) : text.as_text().starts_with(affix.as_text());
 }
 
@@ -62,6 +64,7 @@ template <bool from_right>
 Value position(const Value& self, const Arguments& arguments) {
   const auto [part] = arguments.bind("sub");
   const std::string_view text = self.as_text();
+  spend_on_search(text, part.as_text());
   const std::size_t offset = from_right ? text.rfind(part.as_text()) : text.find(part.as_text());
   return Value::integer(offset == kNone ? Integer{-1} : count_characters(text.substr(0, offset)));
 }
@@ -71,9 +74,11 @@ Value occurrences(const Value& self, const Arguments& arguments) {
   const std::string_view text = self.as_text();
   const std::string_view part = sub.as_text();
   if (part.empty()) return Value::integer(count_characters(text) + 1);
+  spend_on_search(text, part);
   Integer count = 0;
   for (std::size_t found = text.find(part); found != kNone; found = text.find(part, found + part.size()))
     ++count;
+  spend(count);
   return Value::integer(count);
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "text/jinja/access.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 
@@ -94,17 +95,21 @@ Value repeat(const Value& part, Integer times) {
   if (part.is(Kind::string)) {
     require_bytes(count * part.as_text().size());
     Prompt text;
-    for (std::size_t i = 0; i < count; ++i) text.append(part.as_prompt());
+    for (std::size_t i = 0; i < count; ++i) extend(text, part.as_prompt());
     return Value::string(std::move(text));
   }
   require_items(count * part.items().size());
   Items items;
+  spend(count * part.items().size());
   for (std::size_t i = 0; i < count; ++i) items.insert(items.end(), part.items().begin(), part.items().end());
   return Value::list(std::move(items), part.kind());
 }
 
 bool contains(const Value& whole, const Value& part) {
-  if (whole.is(Kind::string)) return whole.as_text().find(part.as_text()) != std::string_view::npos;
+  if (whole.is(Kind::string)) {
+    spend_on_search(whole.as_text(), part.as_text());
+    return whole.as_text().find(part.as_text()) != std::string_view::npos;
+  }
   if (whole.is(Kind::dict)) return whole.find(part) != nullptr;
   const Value list = iterate(whole);
   return std::ranges::any_of(list.items(), [&](const Value& item) { return equal(item, part); });

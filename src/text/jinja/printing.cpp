@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/unicode.h"
 
@@ -29,6 +30,7 @@ std::string spell_number(const Value& number) {
 
 // Quotes a string. `escape` gives a character's new spelling, or nothing to keep it.
 void quote(const Prompt& text, char mark, Prompt& out, const auto& escape) {
+  spend_on_scan(text.text.size());
   out.text += mark;
   std::size_t copied = 0;
   for (std::size_t offset = 0; offset < text.text.size();) {
@@ -38,6 +40,7 @@ void quote(const Prompt& text, char mark, Prompt& out, const auto& escape) {
     if (!is_plain || needs_backslash) {
       const std::string escaped = needs_backslash ? std::string{'\\', static_cast<char>(code)} : escape(code);
       if (!escaped.empty()) {
+        spend(1);
         out.append(text, copied, offset);
         out.append_rewritten(escaped, text, offset, offset + size);
         copied = offset + size;
@@ -96,6 +99,7 @@ class JsonWriter {
   JsonWriter(const JsonStyle& style, Prompt& out) : style_(style), out_(out) {}
 
   void write(const Value& value, int depth = 0) {
+    spend(1);
     if (value.is(Kind::string)) {
       quote(value.as_prompt(), '"', out_,
             [this](char32_t code) { return json_escape(code, style_.ensure_ascii); });
@@ -119,9 +123,8 @@ class JsonWriter {
 
   void start_line(int depth) {
     if (!style_.indent) return;
-    require_bytes(out_.text.size() + depth * style_.indent->text.size());
     out_.text += '\n';
-    for (int i = 0; i < depth; ++i) out_.append(*style_.indent);
+    for (int i = 0; i < depth; ++i) extend(out_, *style_.indent);
   }
 
   void write_collection(const Value& value, int depth) {
@@ -133,12 +136,12 @@ class JsonWriter {
     }
     out_.text += is_dict ? '{' : '[';
     for (const std::size_t i : order) {
-      if (i != order[0]) out_.append(style_.item_separator);
+      if (i != order[0]) extend(out_, style_.item_separator);
       start_line(depth + 1);
       if (is_dict) {
         const Value& key = value.keys()[i];
         write(key.is(Kind::string) ? key : Value::markup(spell_scalar(key)));
-        out_.append(style_.key_separator);
+        extend(out_, style_.key_separator);
       }
       write(value.items()[i], depth + 1);
     }
@@ -165,13 +168,14 @@ const Value& field_value(std::string_view field, const Arguments& arguments, std
 }  // namespace
 
 void print(const Value& value, Prompt& out) {
+  spend(1);
   switch (value.kind()) {
     case Kind::undefined: break;
     case Kind::none: out.append_markup("None"); break;
     case Kind::boolean: out.append_markup(value.is_true() ? "True" : "False"); break;
     case Kind::integer:
     case Kind::real: out.append_markup(spell_number(value)); break;
-    case Kind::string: out.append(value.as_prompt()); break;
+    case Kind::string: extend(out, value.as_prompt()); break;
     case Kind::list:
     case Kind::tuple:
     case Kind::dict: print_collection(value, out); break;
@@ -199,6 +203,7 @@ Value format_percent(const Prompt& format, const Items& values) {
   std::size_t copied = 0;
   std::size_t used = 0;
   for (std::size_t mark = text.find('%'); mark != kNone; mark = text.find('%', copied)) {
+    spend(1);
     const char letter = format.text[mark + 1];
     if (std::string_view("srd%").find(letter) == kNone)
       fail("only %s, %r, %d and %% are supported in a format");
@@ -225,6 +230,7 @@ Value format_braces(const Prompt& format, const Arguments& arguments) {
   std::size_t next = 0;
   for (std::size_t brace = text.find_first_of("{}"); brace != kNone;
        brace = text.find_first_of("{}", copied)) {
+    spend(1);
     const bool doubled = format.text[brace + 1] == text[brace];
     const std::size_t end = doubled ? brace + 1 : text.find('}', brace);
     if (end == kNone || end == brace) fail("a brace in a format must be doubled or belong to a field");

@@ -12,9 +12,6 @@
 namespace ratoon::jinja {
 namespace {
 
-// A step is an operation, an item made, or this many bytes handled.
-constexpr std::size_t kBytesPerStep = 128;
-constexpr std::size_t kMaxSteps = 20'000'000;
 // Of blocks and expressions together, which is what the stack has to hold.
 constexpr int kMaxDepth = 1000;
 
@@ -31,6 +28,7 @@ class Renderer {
     descend();
     Flow flow = Flow::on;
     for (auto statement = block.begin(); statement != block.end() && flow == Flow::on; ++statement) {
+      spend(1);
       flow = run(*statement, out);
     }
     --depth_;
@@ -51,18 +49,13 @@ class Renderer {
   };
   static constexpr std::size_t kTopLevel = -1;
 
-  void spend(std::size_t steps) {
-    steps_ += steps;
-    if (steps_ > kMaxSteps) fail("a template may take at most {} steps", kMaxSteps);
-  }
-
   void descend() {
-    spend(1);
     if (++depth_ > kMaxDepth)
       fail("macro calls, blocks and expressions may be nested at most {} deep", kMaxDepth);
   }
 
   static Value* find(std::span<Variable> variables, std::string_view name) {
+    spend_on_names(variables.size(), name);
     for (auto variable = variables.rbegin(); variable != variables.rend(); ++variable) {
       if (variable->name == name) return &variable->value;
     }
@@ -125,7 +118,6 @@ class Renderer {
   Flow run_loop(const Statement& loop, Prompt& out) {
     const Expression& target = loop.expressions[0];
     Value list = iterate(evaluate(loop.expressions[1]));
-    spend(list.items().size());
     if (loop.expressions.size() == 3) {
       Items kept;
       for (const Value& item : list.items()) {
@@ -179,6 +171,7 @@ class Renderer {
   Value call_macro(const Statement& macro, const Arguments& arguments) {
     const std::size_t count = macro.expressions.size() / 2;
     std::vector<std::string_view> names(count);
+    spend(count);
     for (std::size_t i = 0; i < count; ++i) names[i] = macro.expressions[2 * i + 1].value.as_text();
     std::vector<const Value*> given(count);
     arguments.match(names, given);
@@ -236,8 +229,6 @@ class Renderer {
     for (const Expression& link : links) {
       Value right = evaluate(link.operands.back());
       line_ = link.line;
-      if (left.kind() == right.kind()) spend(left.weight() / kBytesPerStep);
-      if (right.has_items()) spend(right.items().size());
       if (!compare(link.op, left, right)) return false;
       left = std::move(right);
     }
@@ -290,14 +281,10 @@ class Renderer {
   }
 
   Value evaluate(const Expression& expression) {
-    using Type = Expression::Type;
     line_ = expression.line;
     descend();
     Value value = dispatch(expression);
-    const Type type = expression.type;
-    const bool is_old = type == Type::variable || type == Type::attribute || type == Type::subscript;
-    if (value.is(Kind::string)) spend(value.as_text().size() / kBytesPerStep);
-    if (value.has_items() && !is_old) spend(value.items().size());
+    spend_on_operand(value);
     --depth_;
     return value;
   }
@@ -307,14 +294,15 @@ class Renderer {
   std::size_t scope_ = kTopLevel;  // where the innermost scope starts in locals_
   std::size_t call_ = 0;           // where the running macro's variables start: it sees none before
   Value captured_;
-  std::size_t steps_ = 0;
   int depth_ = 0;
   int line_ = 1;
 };
 
 }  // namespace
 
-Prompt render(const Block& program, std::string_view file, std::vector<Variable> variables) {
+Prompt render(const Block& program, std::string_view file, std::vector<Variable> variables,
+              std::size_t max_steps) {
+  const Budget budget(max_steps);
   Renderer renderer(std::move(variables));
   Prompt out;
   try {

@@ -85,13 +85,10 @@ Value distinct(const Value& self, const Arguments& arguments) {
   const auto [case_sensitive, path] = arguments.bind("case_sensitive", "attribute");
   const Value list = iterate(self);
   const Items keys = keys_of(list, path, case_sensitive);
-  // Each key is compared with all those kept before it.
-  constexpr std::size_t kMaxDistinct = 4096;
   Items seen;
   Items items;
   for (std::size_t i = 0; i < keys.size(); ++i) {
     if (std::ranges::any_of(seen, [&](const Value& key) { return equal(key, keys[i]); })) continue;
-    if (seen.size() == kMaxDistinct) fail("'unique' may keep at most {} items", kMaxDistinct);
     seen.push_back(keys[i]);
     items.push_back(list.items()[i]);
   }
@@ -126,7 +123,12 @@ struct Delegate {
     if (builtin == nullptr) fail("the {} '{}' is not supported", kind, arguments.callee);
   }
 
-  Value operator()(const Value& item) const { return builtin(item, arguments); }
+  // Pays as the call would if it were written out.
+  Value operator()(const Value& item) const {
+    spend_on_operand(item);
+    for (const Value& argument : arguments.values) spend_on_operand(argument);
+    return builtin(item, arguments);
+  }
 
   Arguments arguments;
   Builtin builtin;
@@ -180,7 +182,7 @@ Value end_item(const Value& self, const Arguments& arguments) {
   arguments.bind();
   const Value index = Value::integer(last ? -1 : 0);
   if (self.is(Kind::string)) return subscript(self, index);
-  const Value list = iterate(self);
+  const Value list = self.has_items() ? self : iterate(self);
   return list.items().empty() ? Value() : last ? list.items().back() : list.items().front();
 }
 

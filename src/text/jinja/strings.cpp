@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/jinja/budget.h"
 #include "text/unicode.h"
 
 namespace ratoon::jinja {
@@ -24,6 +25,7 @@ std::size_t run_length(std::string_view text, bool from_right, const auto& test)
     if (!test(code)) break;
     length += size;
   }
+  spend_on_scan(length);
   return length;
 }
 
@@ -90,6 +92,7 @@ std::size_t leading_space(std::string_view text) { return run_length(text, false
 std::size_t trailing_space(std::string_view text) { return run_length(text, true, is_space); }
 
 std::size_t count_characters(std::string_view text) {
+  spend_on_scan(text.size());
   return text.size() - std::ranges::count_if(text, is_continuation_byte);
 }
 
@@ -104,6 +107,7 @@ Value strip(const Value& text, const Value& characters, Ends ends) {
     return characters.is_given() ? characters.as_text().find(to_utf8(code)) != kNone : is_space(code);
   };
   const std::string_view bytes = text.as_text();
+  if (characters.is_given()) spend_on_search(bytes, characters.as_text());
   const std::size_t begin = ends == Ends::right ? 0 : run_length(bytes, false, is_stripped);
   const std::size_t end =
       bytes.size() - (ends == Ends::left ? 0 : run_length(bytes.substr(begin), true, is_stripped));
@@ -115,6 +119,7 @@ Items split(const Prompt& text, const Value& separator, Integer limit, bool from
   const bool at_space = !separator.is_given();
   const std::string_view mark = at_space ? "" : separator.as_text();
   if (!at_space && mark.empty()) fail("the separator must not be empty");
+  spend_on_search(text.text, mark);
 
   Items parts;
   std::string_view rest = text.text;
@@ -160,9 +165,8 @@ Items split_lines(const Prompt& text) {
 Value join(const Items& strings, const Prompt& separator) {
   Prompt result;
   for (const Value& string : strings) {
-    if (&string != strings.data()) result.append(separator);
-    result.append(string.as_prompt());
-    require_bytes(result.text.size());
+    if (&string != strings.data()) extend(result, separator);
+    extend(result, string.as_prompt());
   }
   return Value::string(std::move(result));
 }
@@ -171,10 +175,10 @@ Value replace(const Prompt& text, std::string_view old, const Prompt& replacemen
   const std::string_view bytes = text.text;
   Prompt result;
   std::size_t copied = 0;
+  spend_on_search(bytes, old);
   for (std::size_t found = bytes.find(old); found != kNone && limit != 0; --limit) {
     result.append(text, copied, found);
-    result.append(replacement);
-    require_bytes(result.text.size());
+    extend(result, replacement);
     copied = found + old.size();
     if (copied == bytes.size()) break;
     // Empty text is found between any two characters.
@@ -188,6 +192,7 @@ Value escape_html(const Value& text) {
   if (text.is_safe()) return text;
   constexpr std::array kEntities = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
   const Prompt& source = text.as_prompt();
+  spend(source.text.size());
   Prompt result;
   for (std::size_t i = 0; i < source.text.size(); ++i) {
     const std::size_t entity = std::string_view("&<>'\"").find(source.text[i]);
@@ -199,6 +204,7 @@ Value escape_html(const Value& text) {
 
 Value change_case(const Prompt& text, Casing casing) {
   const std::string_view bytes = text.text;
+  spend(bytes.size());
   const bool title = casing == Casing::capitalized || casing == Casing::title;
   Prompt result;
   std::size_t seen = 0;  // the title filter lowers the rest of a word without looking at its capital

@@ -4,8 +4,17 @@
 #include <utility>
 
 #include "core/error.h"
+#include "text/jinja/budget.h"
 
 namespace ratoon::jinja {
+namespace {
+
+void spend_on_comparing(const Value& left, const Value& right) {
+  const bool are_strings = left.is(Kind::string) && right.is(Kind::string);
+  spend_on_bytes(are_strings ? std::min(left.as_text().size(), right.as_text().size()) : 0);
+}
+
+}  // namespace
 
 struct Collection {
   Items keys;  // only of a dict or a namespace
@@ -33,13 +42,15 @@ Value Value::real(double value) {
 }
 
 Value Value::string(Prompt text) {
-  require_bytes(text.text.size());
+  require_bytes(bytes_of(text));
+  spend_on_bytes(bytes_of(text));
   return {Kind::string, 0, std::make_shared<Prompt>(std::move(text))};
 }
 
 // Comparing, printing and freeing all recurse, so depth and weight are bounded here, where they arise.
 Value Value::collect(Kind kind, Items keys, Items items) {
   require_items(items.size());
+  spend(1 + keys.size() + items.size());
   Collection made{std::move(keys), std::move(items)};
   for (const Items* part : {&made.keys, &made.items}) {
     for (const Value& item : *part) {
@@ -110,9 +121,8 @@ const Value* Value::find(const Value& key) const {
 }
 
 void Value::append(const Prompt& text) {
-  require_bytes(as_text().size() + text.text.size());
   if (object_.use_count() > 1) object_ = std::make_shared<Prompt>(as_prompt());
-  const_cast<Prompt&>(as_prompt()).append(text);
+  extend(const_cast<Prompt&>(as_prompt()), text);
 }
 
 void Value::set_attribute(const Value& name, Value value) const {
@@ -124,7 +134,7 @@ void Value::set_attribute(const Value& name, Value value) const {
 }
 
 std::size_t Value::weight() const {
-  if (is(Kind::string)) return sizeof(Value) + as_text().size();
+  if (is(Kind::string)) return sizeof(Value) + bytes_of(as_prompt());
   return sizeof(Value) + (has_items() || is(Kind::dict) ? collection().weight : 0);
 }
 
@@ -157,7 +167,18 @@ std::string Value::describe() const {
 
 void Value::reject(std::string_view what) const { fail("expected {}, not {}", what, describe()); }
 
+void spend_on_operand(const Value& value) {
+  spend_on_bytes(value.is(Kind::string) ? bytes_of(value.as_prompt()) : 0);
+}
+
+void extend(Prompt& text, const Prompt& part) {
+  require_bytes(bytes_of(text) + bytes_of(part));
+  spend_on_bytes(bytes_of(part));
+  text.append(part);
+}
+
 bool equal(const Value& left, const Value& right) {
+  spend_on_comparing(left, right);
   if (left.is_integral() && right.is_integral()) return left.as_integer() == right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_real() == right.as_real();
   if (left.kind() != right.kind()) return false;
@@ -173,6 +194,7 @@ bool equal(const Value& left, const Value& right) {
 }
 
 bool less(const Value& left, const Value& right) {
+  spend_on_comparing(left, right);
   if (left.is_integral() && right.is_integral()) return left.as_integer() < right.as_integer();
   if (left.is_number() && right.is_number()) return left.as_real() < right.as_real();
   if (left.is(Kind::string) && right.is(Kind::string)) return left.as_text() < right.as_text();

@@ -15,6 +15,11 @@ constexpr std::size_t kMaxBytes = std::size_t{256} << 20;
 constexpr std::size_t kMaxItems = 1'000'000;
 constexpr int kMaxValueDepth = 200;
 
+// The memory that a text takes, with its ranges of data.
+inline std::size_t bytes_of(const Prompt& text) {
+  return text.text.size() + text.data.size() * sizeof(ByteRange);
+}
+
 void require_bytes(std::size_t bytes);
 void require_items(std::size_t count);
 
@@ -125,6 +130,11 @@ struct Function {
   Builtin builtin;
   Value self;
 };
+
+// A step, and for a string one pass over it. An operation that does more than that spends more.
+void spend_on_operand(const Value& value);
+// Appends one of the many parts of a text, within the limits.
+void extend(Prompt& text, const Prompt& part);
 
 // Python's == and <.
 bool equal(const Value& left, const Value& right);
