@@ -28,12 +28,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-
 if(RATOON_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
 endif()
-if(RATOON_SANITIZE)
-  # Optimising instrumented code takes longer than the tests do. The kernels alone ask for it.
-  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1")
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all>")
-  add_link_options(-fsanitize=address,undefined)
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Sanitizers.cmake)
 
 if(RATOON_CUDA)
   include(CheckLanguage)

@@ -1,3 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/Unity.cmake)
+
 # ratoon_layer(NAME [USES layer...] [FOLDERS subfolder...])
 #
 # Builds src/NAME as the library ratoon_NAME. src/ itself is on no include path: each layer exports a folder
@@ -7,6 +9,11 @@ function(ratoon_layer name)
   list(TRANSFORM layer_FOLDERS APPEND /*.cpp)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp ${layer_FOLDERS})
   add_library(ratoon_${name} STATIC ${sources})
+  # The layer may still change its sources.
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL ratoon_unite ratoon_${name})")
+  if(RATOON_FUZZ AND name IN_LIST RATOON_PARSING_LAYERS)
+    target_compile_options(ratoon_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
 
   set(exported ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${exported})

@@ -1,8 +1,12 @@
 find_package(GTest REQUIRED)
+add_custom_target(unit_tests)
 
 # tests/LAYER/*.cpp becomes the program LAYER_test; tests/LAYER/probe/NAME.cpp becomes NAME, a small
 # program through which the Python tests compare that layer with an outside reference.
 foreach(layer core device checkpoint text cache engine decide chat grammar assistant http server)
+  if(NOT TARGET ratoon_${layer})
+    continue()
+  endif()
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
@@ -10,6 +14,8 @@ foreach(layer core device checkpoint text cache engine decide chat grammar assis
     target_link_libraries(${layer}_test PRIVATE ratoon_${layer} GTest::gmock GTest::gtest_main)
     # Optimising assertion macros costs more time than it saves.
     target_compile_options(${layer}_test PRIVATE -O0 -Wno-dangling-else)
+    ratoon_unite(${layer}_test)
+    add_dependencies(unit_tests ${layer}_test)
     add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
   endif()
   file(GLOB probes CONFIGURE_DEPENDS ${layer}/probe/*.cpp)
@@ -25,3 +31,7 @@ foreach(limit avx2 portable)
   add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=*cpu*)
   set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
 endforeach()
+
+if(RATOON_FUZZ)
+  add_subdirectory(fuzz)
+endif()
