@@ -1,4 +1,7 @@
 // The dialects' routes, the list of models, and OpenAI's errors.
+#include <fmt/core.h>
+
+#include "engine/scheduler.h"
 #include "server/dialects/handlers.h"
 #include "server/dialects/writer.h"
 
@@ -18,11 +21,13 @@ void serve_count_tokens(Exchange& exchange, Services& services) {
 }
 
 // Has what the clients of OpenAI, Anthropic and TypeSafe each require. A checkpoint has no date.
-Json describe_model(const std::string& name) {
+Json describe_model(const Services& services) {
+  const std::string& name = services.model;
   return {{"id", name},
           {"object", "model"},
           {"created", 0},
           {"owned_by", "ratoon"},
+          {"max_model_len", services.scheduler.max_context()},
           {"type", "model"},
           {"display_name", name},
           {"created_at", "1970-01-01T00:00:00Z"},
@@ -33,7 +38,7 @@ Json describe_model(const std::string& name) {
 }
 
 void serve_models(Exchange& exchange, Services& services) {
-  const Json models = Json::array({describe_model(services.model)});
+  const Json models = Json::array({describe_model(services)});
   exchange.respond({{"object", "list"},
                     {"data", models},
                     {"models", models},
@@ -42,7 +47,7 @@ void serve_models(Exchange& exchange, Services& services) {
                     {"last_id", services.model}});
 }
 
-void serve_model(Exchange& exchange, Services& services) { exchange.respond(describe_model(services.model)); }
+void serve_model(Exchange& exchange, Services& services) { exchange.respond(describe_model(services)); }
 
 }  // namespace
 
