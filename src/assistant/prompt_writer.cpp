@@ -37,6 +37,7 @@ bool is_query(const ChatMessage& message) {
 // message among them waits until the run is over.
 std::vector<const ChatMessage*> in_order(const ChatRequest& request) {
   std::vector<const ChatMessage*> messages;
+  messages.reserve(request.messages.size());
   for (const ChatMessage& message : request.messages) messages.push_back(&message);
   if (request.continue_last && !continues(request)) messages.pop_back();
 

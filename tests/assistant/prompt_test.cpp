@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "assistant/prompt_writer.h"
+#include "shared_data.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"
 #include "text/token_memo.h"
@@ -27,13 +28,6 @@ constexpr auto kSystem = ChatMessage::Role::system;
 constexpr std::array kTemplates = {"qwen2_5",         "qwen3",         "qwen3_instruct_2507",
                                    "qwen3_5_nothink", "qwen3_5_think", "qwen3_6"};
 const std::vector<Tool> kTools = {{"f", "Does it.", {{"type", "object"}}}};
-
-// Reference data beside the checkout, which holds the build.
-fs::path find_shared() {
-  fs::path folder = fs::read_symlink("/proc/self/exe");
-  while (folder.has_relative_path() && !fs::exists(folder / "shared/models")) folder = folder.parent_path();
-  return folder / "shared";
-}
 
 ChatMessage calling(const std::vector<std::string>& ids, const std::string& reasoning = "") {
   ChatMessage message{.role = assistant, .reasoning = reasoning};
@@ -73,7 +67,7 @@ class PromptWriterTest : public ::testing::Test {
     return text;
   }
 
-  fs::path shared_ = find_shared();
+  fs::path shared_ = test::shared_data();
   fs::path model_ = shared_ / "models/tiny-qwen36";
   test::TempDir folder_;
 };

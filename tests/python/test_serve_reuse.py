@@ -1,7 +1,6 @@
 """Prefix reuse as the openai SDK sees it, with Transformers' prompts as the reference."""
 
 import json
-import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +9,12 @@ import pytest
 from checkpoints import seeded_checkpoint
 from servers import serving
 
-TOOLS = [{"type": "function", "function": {"name": "add", "description": "Adds.", "parameters": {"type": "object"}}}]
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": "add", "description": "Adds.", "parameters": {"type": "object"}},
+    }
+]
 
 
 class Client:
@@ -36,7 +40,7 @@ class Client:
         return self.reply(messages, **options).usage.prompt_tokens_details.cached_tokens
 
     def check_reuse(self, messages, tools=None):
-        """Sends the messages, and returns how many of their tokens were reused, which must be all that can be.
+        """Sends the messages, and returns how many tokens were reused, which must be all that can be.
 
         A dense model goes on from the first changed token, a hybrid at least from the start of its message.
         """
@@ -44,7 +48,7 @@ class Client:
             with_parsed_arguments(messages), tools=tools, add_generation_prompt=True, tokenize=False
         )
         tokens = self.tokenizer.encode(text)
-        shared = max((len(os.path.commonprefix([tokens[:-1], sent])) for sent in self.sent), default=0)
+        shared = max((shared_length(tokens[:-1], sent) for sent in self.sent), default=0)
         self.sent.append(tokens)
 
         usage = self.reply(messages, tools=tools).usage
@@ -57,6 +61,10 @@ class Client:
         else:
             assert cached == shared
         return cached
+
+
+def shared_length(a, b):
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def with_parsed_arguments(messages):
@@ -75,9 +83,16 @@ def numbers(first, count):
 
 
 def tool_turn(i, reasoning):
-    call = {"id": f"call_{i}", "type": "function", "function": {"name": "add", "arguments": json.dumps({"a": i})}}
+    call = {
+        "id": f"call_{i}",
+        "type": "function",
+        "function": {"name": "add", "arguments": json.dumps({"a": i})},
+    }
     thought = {"reasoning_content": f"I should add {i}."} if reasoning else {}
-    return [say("assistant", "") | {"tool_calls": [call]} | thought, say("tool", str(i)) | {"tool_call_id": call["id"]}]
+    return [
+        say("assistant", "") | {"tool_calls": [call]} | thought,
+        say("tool", str(i)) | {"tool_call_id": call["id"]},
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +129,12 @@ def client(request, tokenizer):
 @pytest.mark.parametrize("reasoning", [True, False])
 @pytest.mark.parametrize("turn_by_turn", [True, False])
 def test_a_new_query_recomputes_only_the_tool_loop_that_it_rewrites(client, turn_by_turn, reasoning):
-    messages = [say("system", "Be brief."), say("user", "Hello"), say("assistant", "Hi."), say("user", "Add them.")]
+    messages = [
+        say("system", "Be brief."),
+        say("user", "Hello"),
+        say("assistant", "Hi."),
+        say("user", "Add them."),
+    ]
     for i in range(30):
         if turn_by_turn:
             client.check_reuse(messages, TOOLS)
@@ -132,7 +152,9 @@ def test_a_system_message_is_shared(client):
     length = len(client.tokenizer.encode(f"<|im_start|>system\n{system['content']}<|im_end|>\n"))
     assert length >= 300
     assert client.check_reuse([system, say("user", "Hello")]) == 0
-    assert client.check_reuse([system, say("user", "Count from 1 to 5.")]) == length + (0 if client.hybrid else 3)
+    assert client.check_reuse([system, say("user", "Count from 1 to 5.")]) == length + (
+        0 if client.hybrid else 3
+    )
 
 
 def test_alternating_conversations_both_stay_cached(client):
@@ -162,7 +184,9 @@ def test_a_salt_separates_tenants(client):
 
 @pytest.mark.parametrize(("model", "megabytes"), [("tiny_model", 32), ("dense_model", 2)])
 def test_the_least_recently_used_is_evicted(request, build, tokenizer, model, megabytes):
-    with serving(build, request.getfixturevalue(model), "--cache-mb", megabytes, "--max-context", 512) as server:
+    with serving(
+        build, request.getfixturevalue(model), "--cache-mb", megabytes, "--max-context", 512
+    ) as server:
         client = Client(server, tokenizer, model == "tiny_model", salt="")
         messages = [say("user", numbers(100, 40))]
         length = client.reply(messages, salt="used").usage.prompt_tokens
@@ -175,7 +199,12 @@ def test_the_least_recently_used_is_evicted(request, build, tokenizer, model, me
 
 
 def test_greedy_replies_are_the_same_cold_cached_and_concurrent(client):
-    questions = ["Tell me a story about a fox.", "Write some Python.", "Count from 3 to 30.", "Repeat: café 你好 🚀"]
+    questions = [
+        "Tell me a story about a fox.",
+        "Write some Python.",
+        "Count from 3 to 30.",
+        "Repeat: café 你好 🚀",
+    ]
 
     def ask(question, salt):
         reply = client.reply([say("system", "Be brief."), say("user", question)], max_tokens=40, salt=salt)
