@@ -107,20 +107,4 @@ Automaton intersection(const Automaton& left, const Automaton& right, Ebnf& budg
   });
 }
 
-Automaton automaton_without(std::string_view markup) {
-  // A state stands for how much of the markup the text ends with.
-  return explore(std::size_t{0}, [&](std::size_t matched, const auto& number) {
-    Automaton::State state{.accepts = true};
-    char32_t next = 0;
-    for (const char32_t code : markup.empty() ? std::set<char>{} : std::set{markup[0], markup[matched]}) {
-      state.edges.push_back({{next, code - 1}, 0});
-      const std::size_t then = code == static_cast<char32_t>(markup[matched]) ? matched + 1 : 1;
-      if (then < markup.size()) state.edges.push_back({{code, code}, number(then)});
-      next = code + 1;
-    }
-    state.edges.push_back({{next, kAnyCharacter.last}, 0});
-    return state;
-  });
-}
-
 }  // namespace ratoon

@@ -29,7 +29,5 @@ struct Automaton {
 Automaton search_automaton(std::string_view pattern, Ebnf& budget);
 Automaton length_automaton(std::int64_t least, std::int64_t most, Ebnf& budget);
 Automaton intersection(const Automaton& left, const Automaton& right, Ebnf& budget);
-// The texts that do not contain `markup`, whose first character occurs in it only once.
-Automaton automaton_without(std::string_view markup);
 
 }  // namespace ratoon

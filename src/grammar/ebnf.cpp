@@ -29,11 +29,11 @@ Phrase literal(std::string_view text) {
   return quoted + '"';
 }
 
-Phrase Ebnf::declare(std::string options) {
+Phrase Ebnf::declare() {
   spend(16);
   Phrase name = fmt::format("r{}", rules_.size());
   name.rules = {static_cast<int>(rules_.size())};
-  rules_.push_back({.options = std::move(options)});
+  rules_.emplace_back();
   return name;
 }
 
@@ -47,7 +47,7 @@ Phrase Ebnf::any_of(std::vector<Phrase> choices) {
   std::string key;
   for (const Phrase& choice : choices) key += choice.ebnf + '\n';
   return shared(key, [&] {
-    const Phrase rule = declare();
+    Phrase rule = declare();
     define(rule, std::move(choices));
     return rule;
   });
@@ -61,6 +61,21 @@ Phrase Ebnf::repeat(const Phrase& phrase, std::int64_t least, std::int64_t most)
   some.ebnf = fmt::format("({}){{{},{}}}", phrase.ebnf, std::max<std::int64_t>(least, 1),
                           most < kUnlimited ? std::to_string(most) : "");
   return least == 0 ? optional(some) : some;
+}
+
+Phrase Ebnf::within_budget(const Phrase& phrase, std::int64_t most) {
+  if (most >= kUnlimited) return phrase;
+  Phrase rule = declare();
+  define(rule, {phrase});
+  rules_.back().budget = most;
+  return rule;
+}
+
+Phrase Ebnf::unless_counting(const Phrase& phrase, const Phrase& if_counting) {
+  Phrase rule = declare();
+  define(rule, {phrase, if_counting});
+  rules_.back().switches = true;
+  return rule;
 }
 
 void Ebnf::spend(std::int64_t units) {
@@ -110,8 +125,11 @@ std::string Ebnf::text(const Phrase& root) const {
     for (const Phrase& choice : rule.choices) {
       if (can_end(choice)) choices.push_back(choice.ebnf.empty() ? std::string_view("\"\"") : choice.ebnf);
     }
-    text += fmt::format("r{}{} ::= ({}){}\n", index, rule.options.empty() ? "" : '[' + rule.options + ']',
-                        fmt::join(choices, " | "), rule.follows.empty() ? "" : " (=" + rule.follows + ')');
+    if (rule.switches) choices = {counting_ ? choices.back() : choices.front()};
+    const std::string options =
+        rule.budget < kUnlimited && !counting_ ? fmt::format("[max_chars={}]", rule.budget) : "";
+    text += fmt::format("r{}{} ::= ({})", index, options, fmt::join(choices, " | "));
+    text += rule.follows.empty() ? "\n" : " (=" + rule.follows + ")\n";
   }
   return text;
 }

@@ -32,8 +32,8 @@ struct GrammarTooLarge : std::exception {};
 // A grammar under construction. Any method may throw GrammarTooLarge.
 class Ebnf {
  public:
-  // A rule to be defined later, so that it can name itself. `options` go between XGrammar's brackets.
-  Phrase declare(std::string options = {});
+  // A rule to be defined later, so that it can name itself.
+  Phrase declare();
   // `follows` is EBNF for how the text after it can begin, which saves trying other tokens for every mask.
   void define(const Phrase& rule, std::vector<Phrase> choices, std::string follows = {});
 
@@ -49,7 +49,13 @@ class Ebnf {
   Phrase optional(const Phrase& phrase) { return any_of({"", phrase}); }
   Phrase repeat(const Phrase& phrase, std::int64_t least, std::int64_t most);
 
-  // Counts work towards the limit. A unit is about a byte of EBNF.
+  // XGrammar has two fast ways to limit a length, and a grammar can use only one of them. A budget of
+  // characters suits any phrase, but sets no minimum. Counting suits only the repeat of one character class.
+  Phrase within_budget(const Phrase& phrase, std::int64_t most);
+  Phrase unless_counting(const Phrase& phrase, const Phrase& if_counting);
+  void lift_budgets_to_count() { counting_ = true; }
+
+  // Counts work towards the limit. A unit is a byte of EBNF, or what takes as long to compile.
   void spend(std::int64_t units);
 
   // Leaves out the choices that can never be completed, since a reply must not enter them. Empty if that
@@ -58,8 +64,10 @@ class Ebnf {
 
  private:
   struct Rule {
-    std::string options, follows;
     std::vector<Phrase> choices;
+    std::string follows;
+    std::int64_t budget = kUnlimited;
+    bool switches = false;  // from its first choice to its second, when counting
   };
 
   std::vector<bool> completable_rules() const;
@@ -67,6 +75,7 @@ class Ebnf {
   std::vector<Rule> rules_;
   std::map<std::string, Phrase> shared_;
   std::int64_t spent_ = 0;
+  bool counting_ = false;
 };
 
 }  // namespace ratoon

@@ -9,10 +9,10 @@ Phrase call(Ebnf& ebnf, const Tool& tool, ReplyFormat::Calls format, Rigor rigor
   const SchemaPart schema{&tool.parameters, Field("tools")[tool.name]};
   if (format == ReplyFormat::Calls::xml) {
     return literal("<function=" + tool.name + ">\n") +
-           schema_phrase(ebnf, schema, rigor, Notation::parameters, "</parameter>") + literal("</function>");
+           schema_phrase(ebnf, schema, rigor, Notation::parameters) + literal("</function>");
   }
   return literal("{\"name\": " + Json(tool.name).dump() + ", \"arguments\": ") +
-         schema_phrase(ebnf, schema, rigor, Notation::json_object, "") + literal("}");
+         schema_phrase(ebnf, schema, rigor, Notation::json_object) + literal("}");
 }
 
 Phrase calls(Ebnf& ebnf, const ReplyRules& rules, Rigor rigor) {
@@ -26,7 +26,7 @@ Phrase calls(Ebnf& ebnf, const ReplyRules& rules, Rigor rigor) {
 Phrase think_block(Ebnf& ebnf, ReplyFormat::Thinking thinking) {
   if (thinking == ReplyFormat::Thinking::never) return {};
   // A call in the block would count as one, without having been held to anything.
-  const Phrase thoughts = ebnf.any_of({R"(TagDispatch(excludes=("</think>", "<tool_call>")))"});
+  const Phrase thoughts = ebnf.any_of({R"(TagDispatch(excludes=("</think>", "<tool_call>", "<function=")))"});
   const Phrase rest = thoughts + R"("</think>" "\n"{0,2})";
   return thinking == ReplyFormat::Thinking::open ? rest : ebnf.optional(literal("<think>") + rest);
 }
@@ -36,8 +36,7 @@ std::string grammar(const ReplyRules& rules, Rigor for_tools) {
   std::vector<Phrase> answers;
   if (rules.schema && !rules.must_call) {
     const Field field("schema");
-    answers.push_back(schema_phrase(ebnf, {&*rules.schema, field}, Rigor::strict, Notation::json,
-                                    rules.tools.empty() ? "" : "<tool_call>"));
+    answers.push_back(schema_phrase(ebnf, {&*rules.schema, field}, Rigor::strict, Notation::json));
     if (ebnf.text(answers.back()).empty()) field.reject("no value that can be written fits it");
   }
   answers.push_back(calls(ebnf, rules, for_tools));

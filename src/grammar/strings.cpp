@@ -8,9 +8,16 @@
 namespace ratoon {
 namespace {
 
-// What XGrammar spends on a state that lets most words pass, since it tries the vocabulary on each.
-constexpr std::int64_t kCostPerLetter = 20;
+// XGrammar tries the vocabulary on each state, which takes longer the more tokens the state lets pass.
+constexpr std::int64_t kCostPerLetter = 30;
+constexpr std::int64_t kCostOfAnyText = 3600;
+// A minimum length takes such a state for each character.
+constexpr std::int64_t kLongestJsonLead = 8;
+constexpr std::int64_t kLongestRawLead = 16;
 
+constexpr const char* kPlainCharacter = R"([ !#-\[\]-\ud7ff\ue000-\U0010ffff])";
+constexpr const char* kAfterJsonText = R"("\"" [,:}\] \n])";
+constexpr const char* kAfterRawText = R"("\n</")";
 // Any escape but half of a surrogate pair.
 constexpr const char* kAnyEscape =
     R"("\\" (["\\/bfnrt] | "u" ([0-9a-cA-CefEF] [0-9a-fA-F] | [dD] [0-7] | [dD] [89abAB] [0-9a-fA-F])"
@@ -29,21 +36,18 @@ bool has(const CharacterSet& set, char32_t code) {
   return std::ranges::any_of(set, [&](CharacterRange range) { return range.first <= code && code <= range.last; });
 }
 
-// The ways to write one character of the set. `hide_markup` keeps < from standing for itself.
-std::vector<Phrase> spell(const CharacterSet& set, Spelling spelling, bool hide_markup) {
+// The ways to write one character of the set. A raw one is never <, which might start the closing tag.
+std::vector<Phrase> spell(const CharacterSet& set, Spelling spelling) {
+  constexpr std::pair<char, const char*> kEscapes[] = {
+      {'"', "\\\""}, {'\\', "\\\\"}, {'\n', "\\n"}, {'\r', "\\r"}, {'\t', "\\t"}};
   std::vector<Phrase> ways;
   CharacterSet plain = without(set, {0xD800, 0xDFFF});
-  if (hide_markup) plain = without(plain, {'<', '<'});
-  if (spelling.quoted) {
+  if (spelling == Spelling::raw) {
+    plain = without(plain, {'<', '<'});
+  } else {
     plain = without(without(without(plain, {0, 0x1F}), {'"', '"'}), {'\\', '\\'});
-    if (set.size() == 1 && set[0].first == 0 && set[0].last == kAnyCharacter.last) {
-      ways.emplace_back(kAnyEscape);
-    } else {
-      constexpr std::pair<char, const char*> kEscapes[] = {{'"', "\\\""}, {'\\', "\\\\"}, {'\n', "\\n"},
-                                                           {'\r', "\\r"}, {'\t', "\\t"},  {'<', "\\u003c"}};
-      for (const auto& [code, escape] : kEscapes) {
-        if (has(set, code) && !has(plain, code)) ways.push_back(literal(escape));
-      }
+    for (const auto& [code, escape] : kEscapes) {
+      if (has(set, code)) ways.push_back(literal(escape));
     }
   }
   std::string ranges;
@@ -54,8 +58,19 @@ std::vector<Phrase> spell(const CharacterSet& set, Spelling spelling, bool hide_
   return ways;
 }
 
-// A rule for each state.
-Phrase follow(Ebnf& ebnf, const Automaton& automaton, Spelling spelling, bool hide_markup) {
+std::int64_t cost(const CharacterSet& set) {
+  if (has(set, U'中')) return kCostOfAnyText;
+  std::int64_t letters = 0;
+  for (char letter = 'a'; letter <= 'z'; ++letter) letters += has(set, letter) ? 1 : 0;
+  return letters * kCostPerLetter;
+}
+
+// A rule for each state of the automaton that keeps all the limits.
+Phrase matching_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
+  Automaton automaton = length_automaton(limits.least, limits.most, ebnf);
+  for (const std::string_view pattern : limits.patterns) {
+    automaton = intersection(automaton, search_automaton(pattern, ebnf), ebnf);
+  }
   std::vector<Phrase> rules(automaton.states.size());
   for (Phrase& rule : rules) rule = ebnf.declare();
   for (std::size_t index = 0; index < rules.size(); ++index) {
@@ -65,47 +80,58 @@ Phrase follow(Ebnf& ebnf, const Automaton& automaton, Spelling spelling, bool hi
 
     std::vector<Phrase> choices(state.accepts ? 1 : 0);
     for (const auto& [target, set] : by_target) {
-      for (const Phrase& way : spell(set, spelling, hide_markup)) choices.push_back(way + rules[target]);
-      for (char letter = 'a'; letter <= 'z'; ++letter) ebnf.spend(has(set, letter) ? kCostPerLetter : 0);
+      ebnf.spend(cost(set));
+      for (const Phrase& way : spell(set, spelling)) choices.push_back(way + rules[target]);
     }
-    ebnf.define(rules[index], std::move(choices), spelling.quoted ? R"("\"" [,:}\] \n])" : R"("\n</")");
+    ebnf.define(rules[index], std::move(choices), spelling == Spelling::json ? kAfterJsonText : kAfterRawText);
   }
   return rules.front();
 }
 
-Phrase matching_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
-  Automaton automaton = length_automaton(limits.least, limits.most, ebnf);
-  for (const std::string_view pattern : limits.patterns) {
-    automaton = intersection(automaton, search_automaton(pattern, ebnf), ebnf);
-  }
-  return follow(ebnf, automaton, spelling, !spelling.markup.empty());
+Phrase json_text(Ebnf& ebnf, std::int64_t least) {
+  return ebnf.shared(fmt::format("JSON text {}", least), [&] {
+    Phrase rule = ebnf.declare();
+    const Phrase rest = least == 0 ? rule : json_text(ebnf, least - 1);
+    std::vector<Phrase> choices{kPlainCharacter + rest, kAnyEscape + rest};
+    if (least == 0) choices.emplace_back();
+    ebnf.define(rule, std::move(choices), kAfterJsonText);
+    return rule;
+  });
 }
 
-Phrase free_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
-  const bool has_markup = !spelling.markup.empty();
-  Phrase text = ebnf.shared(fmt::format("text {} {}", spelling.quoted, spelling.markup), [&] {
-    return follow(ebnf, automaton_without(spelling.markup), spelling, false);
+Phrase raw_text(Ebnf& ebnf, std::int64_t least) {
+  return ebnf.shared(fmt::format("raw text {}", least), [&] {
+    if (least == 0) return ebnf.any_of({R"(TagDispatch(excludes=("/parameter>")))"});
+    if (least == 1) return ebnf.any_of({"[^]" + raw_text(ebnf, 0)});
+    return ebnf.any_of({"[^<]" + raw_text(ebnf, least - 1), R"("<" [^</])" + raw_text(ebnf, least - 2)});
   });
-  if (limits.least > 0) {
-    const Phrase character = ebnf.any_of(spell({kAnyCharacter}, spelling, has_markup));
-    text = ebnf.repeat(character, limits.least, limits.least) + text;
+}
+
+Phrase raw_string(Ebnf& ebnf, const StringLimits& limits) {
+  if (!limits.patterns.empty()) return matching_text(ebnf, Spelling::raw, limits);
+  return ebnf.within_budget(raw_text(ebnf, std::min(limits.least, kLongestRawLead)), limits.most);
+}
+
+Phrase json_string(Ebnf& ebnf, const StringLimits& limits) {
+  const Phrase quote = literal("\"");
+  if (!limits.patterns.empty()) return quote + matching_text(ebnf, Spelling::json, limits) + quote;
+  // XGrammar counts only a negated class, and only where it sees what follows.
+  const Phrase counted = quote + fmt::format(R"([^"\\\u0000-\u001f]{{{},{}}})", limits.least, limits.most) + quote;
+  if (limits.least > kLongestJsonLead) {
+    ebnf.lift_budgets_to_count();
+    return ebnf.any_of({counted});
   }
-  if (limits.most >= kUnlimited) return text;
-  const Phrase bounded = ebnf.declare(fmt::format("max_chars={}", limits.most));
-  ebnf.define(bounded, {text});
-  return bounded;
+  const Phrase text = quote + ebnf.within_budget(json_text(ebnf, limits.least), limits.most) + quote;
+  return limits.most < kUnlimited ? ebnf.unless_counting(text, counted) : text;
 }
 
 }  // namespace
 
 Phrase string_phrase(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
   if (limits.least > limits.most) return ebnf.any_of({});
-  std::string key = fmt::format("string {} {} {} {}", spelling.quoted, spelling.markup, limits.least, limits.most);
+  std::string key = fmt::format("string {} {} {}", static_cast<int>(spelling), limits.least, limits.most);
   for (const std::string_view pattern : limits.patterns) key += fmt::format(" {}:{}", pattern.size(), pattern);
-  return ebnf.shared(key, [&] {
-    const Phrase text = (limits.patterns.empty() ? free_text : matching_text)(ebnf, spelling, limits);
-    return spelling.quoted ? literal("\"") + text + literal("\"") : text;
-  });
+  return ebnf.shared(key, [&] { return (spelling == Spelling::json ? json_string : raw_string)(ebnf, limits); });
 }
 
 std::optional<std::string_view> format_pattern(std::string_view format) {

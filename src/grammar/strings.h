@@ -9,10 +9,9 @@
 
 namespace ratoon {
 
-// How strings are written at some place in a reply.
-struct Spelling {
-  bool quoted = true;       // as in JSON, or else as they are
-  std::string_view markup;  // which would end the place, so that no string may spell it; it starts with <
+enum class Spelling {
+  json,  // in quotes, with escapes
+  raw,   // as it is, up to </parameter>
 };
 
 struct StringLimits {

@@ -6,14 +6,16 @@
 #include <utility>
 
 #include "grammar/numbers.h"
+#include "grammar/strings.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
 
 class ValueWriter {
  public:
-  ValueWriter(Ebnf& ebnf, const SchemaPart& root, Rigor rigor, std::string_view markup)
-      : ebnf_(ebnf), reader_(root, rigor, ebnf), markup_(markup) {}
+  ValueWriter(Ebnf& ebnf, const SchemaPart& root, Rigor rigor)
+      : ebnf_(ebnf), reader_(root, rigor, ebnf) {}
 
   // The rule is defined later, so that schemas may nest and recur without the stack growing.
   Phrase value(const Conjunction& schemas, Notation notation = Notation::json) {
@@ -52,13 +54,13 @@ class ValueWriter {
 
   std::vector<Phrase> choices(const Conjunction& schemas, Notation notation) {
     const bool is_arguments = notation == Notation::json_object || notation == Notation::parameters;
-    const Spelling spelling{notation != Notation::parameter_value, markup_};
+    const Spelling spelling = notation == Notation::parameter_value ? Spelling::raw : Spelling::json;
     std::vector<Phrase> all;
     for (const Conjunction& way : reader_.cases(schemas)) {
       if (is_arguments) {
         all.push_back(object(way, notation == Notation::parameters));
       } else if (const auto values = reader_.values(way)) {
-        for (const Json* listed : *values) all.push_back(exactly(*listed, spelling.quoted));
+        for (const Json* listed : *values) all.push_back(exactly(*listed, spelling));
       } else {
         const std::set<std::string> types = allowed_types(way);
         if (types.contains("object")) all.push_back(object(way, false));
@@ -72,14 +74,11 @@ class ValueWriter {
     return all;
   }
 
-  Phrase exactly(const Json& value, bool quoted = true) {
-    const bool is_raw = !quoted && value.is_string();
-    std::string text = is_raw ? value.get<std::string>() : value.dump();
+  Phrase exactly(const Json& value, Spelling spelling) {
+    const bool is_raw = spelling == Spelling::raw && value.is_string();
+    const std::string text = is_raw ? value.get<std::string>() : value.dump();
     ebnf_.spend(std::ssize(text));
-    if (markup_.empty() || text.find(markup_) == std::string::npos) return literal(text);
-    if (is_raw) return ebnf_.any_of({});
-    for (std::size_t at = 0; (at = text.find(markup_, at)) != std::string::npos;) text.replace(at, 1, "\\u003c");
-    return literal(text);
+    return is_raw && text.find(tags::kParameterEnd) != std::string::npos ? ebnf_.any_of({}) : literal(text);
   }
 
   std::pair<std::int64_t, std::int64_t> counts(const Conjunction& schemas, const std::string& what) {
@@ -133,7 +132,7 @@ class ValueWriter {
   // Whitespace is a space or a line's indentation at most, so that a model cannot get lost in it.
   Layout layout(std::string_view open, std::string_view close) {
     const Phrase gap = ebnf_.shared("gap", [&] {
-      const Phrase rule = ebnf_.declare();
+      Phrase rule = ebnf_.declare();
       ebnf_.define(rule, {"", R"(" ")", R"("\n" [ \t]{0,32})"}, R"(["{}\[\]0-9tfn\-])");
       return rule;
     });
@@ -205,16 +204,18 @@ class ValueWriter {
     if (least > std::max<std::int64_t>(required, 1)) reader_.cannot_enforce(keyword(schemas, "minProperties")[0], "above 1 and the number required");
     if (most < std::ssize(members)) reader_.cannot_enforce(keyword(schemas, "maxProperties")[0], "below the number of properties");
 
+    // A mask tries each optional member that may come next, against all the others.
+    ebnf_.spend(4 * (std::ssize(members) - required) * (std::ssize(members) - required));
     Phrase some = ebnf_.any_of({});  // one member or more
     if (!members.empty()) {
       for (const SchemaPart& part : keyword(schemas, "propertyNames")) reader_.cannot_enforce(part, "beside properties");
-      Phrase later;  // the members after one that is there
+      bool may_end = true;
       for (auto named = members.rbegin(); named != members.rend(); ++named) {
         const auto& [name, is_required] = *named;
-        const Phrase one = member(exactly(name, !xml), member_schemas(schemas, name), xml);
-        const Phrase onward = ebnf_.any_of({one + later});
-        some = is_required ? onward : ebnf_.any_of({onward, some});
-        later = is_required ? comma + onward : ebnf_.any_of({comma + onward, later});
+        const Phrase from_here = member(exactly(name, xml ? Spelling::raw : Spelling::json), member_schemas(schemas, name), xml) +
+                                 (may_end ? ebnf_.optional(comma + some) : comma + some);
+        some = is_required ? ebnf_.any_of({from_here}) : ebnf_.any_of({from_here, some});
+        may_end = may_end && !is_required;
       }
     } else if (const Conjunction values = keyword(schemas, "additionalProperties");
                !values.empty() || keyword(schemas, "properties").empty()) {
@@ -229,10 +230,10 @@ class ValueWriter {
     for (const Conjunction& way : reader_.cases(schemas)) {
       if (const auto values = reader_.values(way)) {
         for (const Json* listed : *values) {
-          if (listed->is_string()) keys.push_back(exactly(*listed));
+          if (listed->is_string()) keys.push_back(exactly(*listed, Spelling::json));
         }
       } else if (allowed_types(way).contains("string")) {
-        keys.push_back(string(way, {true, markup_}));
+        keys.push_back(string(way, Spelling::json));
       }
     }
     return ebnf_.any_of(std::move(keys));
@@ -240,16 +241,14 @@ class ValueWriter {
 
   Ebnf& ebnf_;
   SchemaReader reader_;
-  std::string_view markup_;
   std::map<std::pair<std::vector<const Json*>, Notation>, Phrase> rules_;
   std::deque<Waiting> waiting_;
 };
 
 }  // namespace
 
-Phrase schema_phrase(Ebnf& ebnf, const SchemaPart& schema, Rigor rigor, Notation notation,
-                     std::string_view markup) {
-  ValueWriter writer(ebnf, schema, rigor, markup);
+Phrase schema_phrase(Ebnf& ebnf, const SchemaPart& schema, Rigor rigor, Notation notation) {
+  ValueWriter writer(ebnf, schema, rigor);
   Phrase root = writer.value({schema}, notation);
   writer.define_rules();
   return root;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "grammar/schema.h"
-#include "grammar/strings.h"
 
 namespace ratoon {
 
@@ -12,9 +11,7 @@ enum class Notation {
   parameter_value  // JSON, but a string stands as it is
 };
 
-// The texts that fit a schema and do not spell `markup` inside a string. Throws InputError for a schema that
-// a strict reading cannot enforce.
-Phrase schema_phrase(Ebnf& ebnf, const SchemaPart& schema, Rigor rigor, Notation notation,
-                     std::string_view markup);
+// The texts that fit a schema. Throws InputError for one that a strict reading cannot enforce.
+Phrase schema_phrase(Ebnf& ebnf, const SchemaPart& schema, Rigor rigor, Notation notation);
 
 }  // namespace ratoon
