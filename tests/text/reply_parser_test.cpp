@@ -23,9 +23,9 @@ constexpr bool kCutOff = true;
 std::vector<Tool> with_schema(std::string_view schema) { return {{"f", "", parse_json(schema, "schema")}}; }
 
 const std::vector<Tool>& tools() {
-  static const auto kTools =
+  static const auto offered =
       with_schema(R"({"properties": {"s": {"type": "string"}, "n": {"type": "integer"}}})");
-  return kTools;
+  return offered;
 }
 
 // A line for each run of text and each call.
@@ -121,13 +121,14 @@ TEST(ReplyParser, HoldsBackOnlyWhatMayBeMarkup) {
 }
 
 TEST(ReplyParser, ReadsCallsAmongText) {
-  for (const auto& [format, call] : {std::pair(kXmlThinking, kXmlCall), std::pair(kXmlThinking, kJsonCall)}) {
-    expect_all(format, {{"Hm.\n</think>\n\nWait.\n\n" + call + "\n" + call + "\n",
-                         {"think:Hm.", "say:Wait.", kCalled, kCalled}},
-                        {"Hm.\n\n" + call + "\n</think>\n\n", {"think:Hm.", kCalled}},
-                        {"Hm.\n" + call, {"think:Hm.", kCalled}},
-                        {"</think>A\n\n" + call + "\nB", {"say:A", kCalled, "say:\nB"}},
-                        {"Use <tool_call> here.\n</think>\n\nNo.", {"think:Use  here.", "say:No."}}});
+  for (const std::string& call : {kXmlCall, kJsonCall}) {
+    const std::string two_calls = (call + "\n") + (call + "\n");
+    expect_all(kXmlThinking,
+               {{"Hm.\n</think>\n\nWait.\n\n" + two_calls, {"think:Hm.", "say:Wait.", kCalled, kCalled}},
+                {"Hm.\n\n" + call + "\n</think>\n\n", {"think:Hm.", kCalled}},
+                {"Hm.\n" + call, {"think:Hm.", kCalled}},
+                {"</think>A\n\n" + call + "\nB", {"say:A", kCalled, "say:\nB"}},
+                {"Use <tool_call> here.\n</think>\n\nNo.", {"think:Use  here.", "say:No."}}});
   }
   // A template of JSON calls writes the content whole, and then one line break.
   expect_all(kJson, {{"Wait.\n" + kJsonCall, {"say:Wait.", kCalled}},

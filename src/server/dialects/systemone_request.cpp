@@ -22,8 +22,8 @@ class BodyPart {
       : parent_(&parent), step_(std::move(step)), value_(value) {}
 
   const Json& operator*() const {
-    static const Json kAbsent;
-    return value_ == nullptr ? kAbsent : *value_;
+    static const Json absent;
+    return value_ == nullptr ? absent : *value_;
   }
   const Json* operator->() const { return &**this; }
 
