@@ -1,5 +1,6 @@
 #include "text/reply_parser.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -122,7 +123,7 @@ TEST(ReplyParser, HoldsBackOnlyWhatMayBeMarkup) {
 
 TEST(ReplyParser, ReadsCallsAmongText) {
   for (const std::string& call : {kXmlCall, kJsonCall}) {
-    const std::string two_calls = (call + "\n") + (call + "\n");
+    const std::string two_calls = fmt::format("{0}\n{0}\n", call);
     expect_all(kXmlThinking,
                {{"Hm.\n</think>\n\nWait.\n\n" + two_calls, {"think:Hm.", "say:Wait.", kCalled, kCalled}},
                 {"Hm.\n\n" + call + "\n</think>\n\n", {"think:Hm.", kCalled}},
