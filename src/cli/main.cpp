@@ -10,6 +10,7 @@
 #include "cli/generate.h"
 #include "cli/info.h"
 #include "cli/output.h"
+#include "cli/serve.h"
 #include "ratoon/error.h"
 
 int main(int argc, char** argv) {
@@ -19,8 +20,9 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const std::array commands = {ratoon::decide_command(), ratoon::generate_command(), ratoon::chat_command(),
-                                 ratoon::bench_command(), ratoon::info_command()};
+    const std::array commands = {ratoon::decide_command(), ratoon::generate_command(),
+                                 ratoon::chat_command(),   ratoon::serve_command(),
+                                 ratoon::bench_command(),  ratoon::info_command()};
     ratoon::run_command(commands, argc, argv);
     return 0;
   } catch (const ratoon::InputError& error) {
