@@ -1,6 +1,6 @@
 # With RATOON_UNITY, a target's sources are compiled as a few large units. Most of a file's time goes to the
 # library headers and their templates, which a unit pays for once. Files that use one private name for two things
-# go to different units. A unit hides a missing #include, so scripts/tidy.py also compiles each file alone.
+# go to different units. A unit hides a missing #include, which scripts/includes.py finds.
 option(RATOON_UNITY "Compile many files as one, which shortens a whole build and lengthens a rebuild" OFF)
 
 # The names that `text` declares at the left margin.

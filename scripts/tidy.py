@@ -29,14 +29,20 @@ class Batch:
     flags: list[str]
 
 
+def sources_of(file: Path) -> list[Path]:
+    """The files that a unit of a unity build stands for, or else the file itself."""
+    names = re.findall(r'#include "(.*)"', file.read_text()) if file.suffix == ".cxx" else [file]
+    return [Path(name).resolve() for name in names]
+
+
 def read_flags(build: Path) -> dict[Path, list[str]]:
     """Each file's compiler flags, with a flag and its value as one word."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".cpp"):
+        if entry["file"].endswith((".cpp", ".cxx")):
             command = re.sub(r" (-isystem|-include|-o|-c) ", r" \1", entry["command"])
-            words = shlex.split(command)[1:]
-            flags[Path(entry["file"]).resolve()] = [word for word in words if not word.startswith(IRRELEVANT)]
+            words = [word for word in shlex.split(command)[1:] if not word.startswith(IRRELEVANT)]
+            flags |= dict.fromkeys(sources_of(Path(entry["file"])), words)
     return flags
 
 
