@@ -29,9 +29,9 @@ struct StatePlaces {
   std::function<void(int from, int to)> copy;
 };
 
-// What earlier requests computed, by their tokens. It is one more holder of their rows and states, and lets go
-// of the least recently used when room is needed. A dense model can go on from any token, a hybrid only from a
-// snapshot.
+// What earlier requests computed, by their tokens. It is one more holder of their rows and states, and lets
+// go of the least recently used when room is needed. A dense model can go on from any token, a hybrid only
+// from a snapshot.
 class PrefixTree {
  public:
   struct Reach {
@@ -53,18 +53,20 @@ class PrefixTree {
   // The whole prefix must be resumable. Gives nothing if its snapshot is parked and no state can be freed.
   std::optional<Start> resume(Prefix prefix);
 
-  // Remembers the rows of a sequence of these tokens. Where the tree has some already, the sequence takes those.
+  // Remembers the rows of a sequence of these tokens. Where the tree has some already, the sequence takes
+  // those.
   void insert(Prefix prefix, Sequence& sequence);
   // Adds a snapshot at the end of a prefix that was inserted.
   void keep(Prefix prefix, State state, FinalState final_state, bool likely);
-  // A request has used the prefix. Of the snapshots on the way, only those at `likely` lengths now count as that.
+  // A request has used the prefix. Of the snapshots on the way, only those at `likely` lengths now count as
+  // that.
   void visit(Prefix prefix, std::span<const int> likely);
 
   // Evicts until so many rows are free, or all that is left is in use.
   void free_rows(int count);
   int reclaimable_rows() const;
-  // Makes a state free, if none is, and returns whether it could. `own` may lose its snapshot, which also lets it
-  // be overwritten.
+  // Makes a state free, if none is, and returns whether it could. `own` may lose its snapshot, which also
+  // lets it be overwritten.
   bool free_state(const State& own = {});
   // Makes so many free, but only at the cost of snapshots that are worth little.
   bool free_states_cheaply(int count);
@@ -92,9 +94,11 @@ class PrefixTree {
     std::string salt;  // of a root
   };
 
-  // The last node that the prefix covers, after splitting one in which it ends or departs. Null for a new salt.
+  // The last node that the prefix covers, after splitting one in which it ends or departs. Null for a new
+  // salt.
   Node* descend(Prefix prefix);
-  Node& add_node(Node* parent, std::span<const Token> tokens, Sequence rows, std::list<Node>::iterator before);
+  Node& add_node(Node* parent, std::span<const Token> tokens, Sequence rows,
+                 std::list<Node>::iterator before);
   Node& split(Node& node, int count);
   void touch(Node* node);
   Sequence rows_to(const Node& node) const;

@@ -21,7 +21,8 @@ Generation Decoder::run() {
   if (session_.tokens.empty()) fail("a session must hold at least one token to generate from");
   if (session_.length() == engine_.max_context())
     fail("the context of {} tokens is full, so there is no room for a reply", engine_.max_context());
-  speculator_.emplace(engine_.limits(), options_, session_.host->defaults, session_.tokens, session_.draft_policy);
+  speculator_.emplace(engine_.limits(), options_, session_.host->defaults, session_.tokens,
+                      session_.draft_policy);
   speculator_->forced_accepts = forced_accepts;
 
   LogitReader& logits = engine_.logits();

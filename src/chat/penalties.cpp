@@ -22,7 +22,8 @@ std::vector<Penalty> Penalties::list(std::span<const Token> drafts) const {
   penalties.reserve(uses_.size() + drafts.size());
   const auto add = [&](Token token, int uses) {
     uses += static_cast<int>(std::ranges::count(drafts, token));
-    penalties.push_back({0, token, repetition_, uses > 0 ? presence_ + frequency_ * static_cast<float>(uses) : 0});
+    penalties.push_back(
+        {0, token, repetition_, uses > 0 ? presence_ + frequency_ * static_cast<float>(uses) : 0});
   };
   for (const auto& [token, uses] : uses_) add(token, uses);
   for (auto draft = drafts.begin(); draft != drafts.end(); ++draft) {

@@ -28,8 +28,9 @@ DrawnToken describe(const Drawn& drawn, int alternatives) {
     return Likelihood{of, static_cast<float>(logits[of] - peak - std::log(total))};
   };
   std::vector<Token> top(std::min<std::size_t>(alternatives, logits.size()));
-  std::ranges::partial_sort_copy(std::views::iota(0, static_cast<Token>(logits.size())), top,
-                                 [&](Token a, Token b) { return std::pair(logits[b], a) < std::pair(logits[a], b); });
+  std::ranges::partial_sort_copy(
+      std::views::iota(0, static_cast<Token>(logits.size())), top,
+      [&](Token a, Token b) { return std::pair(logits[b], a) < std::pair(logits[a], b); });
   token.log_probability = likelihood(drawn.token).log_probability;
   std::ranges::transform(top, std::back_inserter(token.top), likelihood);
   return token;
@@ -73,7 +74,9 @@ class ReplyJob final : public Job {
  private:
   int length() const { return static_cast<int>(tokens_.size()); }
   bool streaming() const { return length() > prompt_length_ && held_->length() == length() - 1; }
-  Speculator::Place place() { return {std::span(tokens_).first(held_->length()), held_->sequence, held_->final_state}; }
+  Speculator::Place place() {
+    return {std::span(tokens_).first(held_->length()), held_->sequence, held_->final_state};
+  }
 
   void start(Engine& engine, PrefixTree& tree) override {
     engine_ = &engine;
@@ -181,7 +184,7 @@ ReplyStream::ReplyStream(Scheduler& scheduler, ReplyOrder order, const DecodeDef
   }
   limits.check_tokens(order.prompt);
   check_salt(order.salt);
- check_decode_options(order.options);
+  check_decode_options(order.options);
   job_ = std::make_shared<ReplyJob>(limits, std::move(order), defaults, std::move(stop));
   job_->wants_tokens() ? scheduler.submit(job_) : job_->end(nullptr);
 }

@@ -47,13 +47,15 @@ class ReplyJob;
 // A reply that shares a scheduler's passes and prefix tree. Destroying it cancels the rest.
 class ReplyStream {
  public:
-  // Throws InputError for bad options or a prompt that leaves no room, and CapacityError if the queue is full.
-  ReplyStream(Scheduler& scheduler, ReplyOrder order, const DecodeDefaults& defaults, std::stop_token stop = {});
+  // Throws InputError for bad options or a prompt that leaves no room, and CapacityError if the queue is
+  // full.
+  ReplyStream(Scheduler& scheduler, ReplyOrder order, const DecodeDefaults& defaults,
+              std::stop_token stop = {});
   ReplyStream(ReplyStream&&) noexcept = default;
   ~ReplyStream();
 
-  // Waits for tokens, but no longer than `patience`. Throws Cancelled after a stop, CapacityError if the reply
-  // could not start in time, and DeviceError.
+  // Waits for tokens, but no longer than `patience`. Throws Cancelled after a stop, CapacityError if the
+  // reply could not start in time, and DeviceError.
   ReplyUpdate next(std::chrono::milliseconds patience);
 
  private:

@@ -18,7 +18,8 @@ constexpr int kNearEnd = 64;
 SessionState::SessionState(std::shared_ptr<Host::Shared> shared)
     : host(std::move(shared)), sequence(host->engine.pool()) {
   // With a state for each session, giving up snapshots always makes room.
-  if (const int states = host->engine.cache_shape().states; states > 0 && std::ssize(host->sessions) == states) {
+  if (const int states = host->engine.cache_shape().states;
+      states > 0 && std::ssize(host->sessions) == states) {
     fail<CapacityError>(
         "a hybrid model has at most one session for each of its {} recurrent states, which "
         "snapshot_budget_mb sets",
@@ -92,7 +93,7 @@ Progress SessionState::rewrite(int keep, std::span<const Token> suffix, const Pr
                                         suffix.empty() && left > 4 * kNearEnd ? left - kNearEnd : left}));
     try {
       pass.add(sequence, chunk, {.outputs = 1, .previous = &final_state});
- final_state = engine.fetch(engine.run(pass).states, 0);
+      final_state = engine.fetch(engine.run(pass).states, 0);
     } catch (...) {
       forget();
       throw;

@@ -36,18 +36,19 @@ SamplingRule rule_of(const Sampling& sampling) {
 }  // namespace
 
 Speculator::Speculator(const PassLimits& limits, const DecodeOptions& options, const DecodeDefaults& defaults,
-                       std::span<const Token> prompt, DraftPolicy& policy, TokenFilter* filter, bool keep_logits)
+                       std::span<const Token> prompt, DraftPolicy& policy, TokenFilter* filter,
+                       bool keep_logits)
     : sampling_(with_defaults(options.sampling, defaults.sampling)),
       rule_(rule_of(sampling_)),
       draft_tokens_(options.draft_tokens),
       end_tokens_(options.end_tokens.value_or(defaults.end_tokens)),
-      last_length_(static_cast<int>(
-          std::min<std::int64_t>(limits.context, std::ssize(prompt) + options.max_tokens.value_or(limits.context)))),
+      last_length_(static_cast<int>(std::min<std::int64_t>(
+          limits.context, std::ssize(prompt) + options.max_tokens.value_or(limits.context)))),
       vocab_(limits.vocab),
       penalties_(sampling_, prompt),
-      policy_(policy), filter_(filter),
-      keep_logits_(keep_logits) {
-  }
+      policy_(policy),
+      filter_(filter),
+      keep_logits_(keep_logits) {}
 
 bool Speculator::ends_reply(Token token) const { return std::ranges::count(end_tokens_, token) > 0; }
 
@@ -62,11 +63,13 @@ Draw Speculator::draw_after(std::span<const Token> drafts, int output, int posit
 void Speculator::adopt(Engine& engine, Token token) {
   if (token < 0 && filter_ != nullptr) {
     const std::vector<std::uint32_t> allowed = draw_after({}, 0, 0).allowed;
-    if (!allowed.empty() && std::ranges::max(allowed) == 0) fail("no token can continue the reply within its schema");
+    if (!allowed.empty() && std::ranges::max(allowed) == 0)
+      fail("no token can continue the reply within its schema");
   }
   if (token < 0) engine.logits().fail_not_finite();
   penalties_.add(token);
-  if (filter_ != nullptr && !filter_->accept(token)) throw Error("a grammar refused a token that it had allowed");
+  if (filter_ != nullptr && !filter_->accept(token))
+    throw Error("a grammar refused a token that it had allowed");
 }
 
 std::vector<Draw> Speculator::draft(Engine& engine, const Place& place, int count) {
@@ -80,8 +83,8 @@ std::vector<Draw> Speculator::draft(Engine& engine, const Place& place, int coun
     if (!has_head) return drafted() < std::ssize(found) ? found[drafted()] : -1;
     like.keep_logits = false;
     // With the model's own noise, a head that agrees on the distribution agrees on the token.
-    return engine.logits().draw(engine.draft(*ahead, tried_.back(), drafted() == 0 ? &place.final_state : nullptr),
-                                like);
+    return engine.logits().draw(
+        engine.draft(*ahead, tried_.back(), drafted() == 0 ? &place.final_state : nullptr), like);
   };
 
   std::vector<Draw> draws;
@@ -96,12 +99,14 @@ std::vector<Draw> Speculator::draft(Engine& engine, const Place& place, int coun
   return draws;
 }
 
-void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token next, int most_drafts, int streams) {
+void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token next, int most_drafts,
+                         int streams) {
   // A GPU verifies a few more rows for nothing, where the CPU pays for each. Every stream waits for a draft.
-  const double cost = ((engine.has_draft_head() ? 0.06 : 0.01) + (engine.device().is_gpu() ? 0 : 0.1)) * streams;
+  const double cost =
+      ((engine.has_draft_head() ? 0.06 : 0.01) + (engine.device().is_gpu() ? 0 : 0.1)) * streams;
   const int room = last_length_ - place.sequence.length() - 1;
   tried_ = {next};
- accepted_ = 0;
+  accepted_ = 0;
   std::vector<Draw> draws;
   if (room > 0 && !ends_reply(next))
     draws = draft(engine, place, std::min({draft_tokens_.value_or(policy_.choose(cost)), room, most_drafts}));

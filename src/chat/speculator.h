@@ -21,7 +21,8 @@ class Speculator {
 
   // The options have been checked.
   Speculator(const PassLimits& limits, const DecodeOptions& options, const DecodeDefaults& defaults,
-             std::span<const Token> prompt, DraftPolicy& policy, TokenFilter* filter = nullptr, bool keep_logits = false);
+             std::span<const Token> prompt, DraftPolicy& policy, TokenFilter* filter = nullptr,
+             bool keep_logits = false);
 
   bool ends_reply(Token token) const;
   // The length of prompt and reply at which the reply must end.
@@ -31,8 +32,8 @@ class Speculator {
   Draw first_draw(int output, int position) { return draw_after({}, output, position); }
   void adopt(Engine& engine, Token token);
 
-  // Adds `next` and at most `most_drafts` to the pass, which has `streams` such spans. If `next` is the reply's
-  // last token, it is read and nothing is drawn.
+  // Adds `next` and at most `most_drafts` to the pass, which has `streams` such spans. If `next` is the
+  // reply's last token, it is read and nothing is drawn.
   void propose(Engine& engine, Pass& pass, const Place& place, Token next, int most_drafts, int streams = 1);
   // The accepted drafts, then the token after them unless the last ends the reply.
   std::span<Drawn> judge(Engine& engine, PassResults& results);
@@ -45,7 +46,6 @@ class Speculator {
   int accepted() const { return accepted_; }
   int drafted() const { return static_cast<int>(tried_.size()) - 1; }
 
-  
   // For benchmarks, whose random weights accept no drafts: take this many of each cycle's as right.
   std::optional<int> forced_accepts;
 

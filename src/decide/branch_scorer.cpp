@@ -51,13 +51,15 @@ BranchScorer::BranchScorer(Engine& engine, std::span<const ScoringTask> tasks, c
 }
 
 int BranchScorer::shared_tokens(int place, int other) const {
-  return static_cast<int>(std::ranges::mismatch(candidate(place), candidate(other)).in1 - candidate(place).begin());
+  return static_cast<int>(std::ranges::mismatch(candidate(place), candidate(other)).in1 -
+                          candidate(place).begin());
 }
 
 void BranchScorer::pick_from(Pass& pass, int place, int depth, int output) {
   const bool normalised = long_answers_ || options_.label_mass;
   for (int other = place; other < std::ssize(order_) && shared_tokens(place, other) >= depth; ++other) {
-    credits_.push_back({pass.pick({output, candidate(other)[depth], normalised}), &sums_[task_][order_[other]]});
+    credits_.push_back(
+        {pass.pick({output, candidate(other)[depth], normalised}), &sums_[task_][order_[other]]});
   }
   full_vocabulary_positions_ += static_cast<int>(normalised);
 }
@@ -72,14 +74,16 @@ bool BranchScorer::begin(int task, const Sequence& start, int width) {
   next_ = 0;
   branch_ = start;
   const Tokens suffix = Tokens(tasks_[task].prompt).subspan(start.length());
-  const bool short_tile = options_.specialize_short && std::max<int>(std::ssize(suffix), width) <= kShortBranch;
-  span_ = {&branch_, suffix, {1, long_answers_, short_tile},
-           [this](Pass& pass, int output) { pick_from(pass, 0, 0, output); }};
+  const bool short_tile =
+      options_.specialize_short && std::max<int>(std::ssize(suffix), width) <= kShortBranch;
+  span_ = {&branch_, suffix, {1, long_answers_, short_tile}, [this](Pass& pass, int output) {
+             pick_from(pass, 0, 0, output);
+           }};
   return short_tile;
 }
 
-// In sorted order, each answer adds the outputs that no earlier one has: those after more of its tokens than it
-// shares with the last.
+// In sorted order, each answer adds the outputs that no earlier one has: those after more of its tokens than
+// it shares with the last.
 bool BranchScorer::begin_answer() {
   if (next_ == 0) path_ = branch_;
   while (next_ < std::ssize(order_)) {
@@ -92,9 +96,11 @@ bool BranchScorer::begin_answer() {
     const int reused = engine_.states() != nullptr ? 0 : depth;
     path_.truncate(branch_.length() + reused);
     path_.state = branch_.state;
-    span_ = {&path_, inputs.subspan(reused),
-             {outputs, false, options_.specialize_short && inputs.size() <= kShortBranch},
-             [this, place, depth](Pass& pass, int output) mutable { pick_from(pass, place, ++depth, output); }};
+    span_ = {
+        &path_,
+        inputs.subspan(reused),
+        {outputs, false, options_.specialize_short && inputs.size() <= kShortBranch},
+        [this, place, depth](Pass& pass, int output) mutable { pick_from(pass, place, ++depth, output); }};
     return true;
   }
   return false;

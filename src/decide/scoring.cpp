@@ -5,14 +5,12 @@
 #include <chrono>
 #include <climits>
 
-
 #include "core/error.h"
 #include "decide/branch_order.h"
 #include "decide/branch_scorer.h"
 
 namespace ratoon {
 namespace {
-
 
 constexpr int kPaddedBatch = 8;
 
@@ -21,7 +19,11 @@ using Tokens = std::span<const Token>;
 class Scorer {
  public:
   Scorer(Engine& engine, std::span<const ScoringTask> tasks, const DecideOptions& options)
-      : engine_(engine), tasks_(tasks), options_(options), pass_(engine.new_pass()), branches_(engine, tasks, options) {}
+      : engine_(engine),
+        tasks_(tasks),
+        options_(options),
+        pass_(engine.new_pass()),
+        branches_(engine, tasks, options) {}
 
   Scoring score() {
     options_.mode == DecideMode::independent ? run_independently() : run_on_prefix();
@@ -118,7 +120,8 @@ class Scorer {
   }
 
   void feed(Sequence& sequence, Tokens tokens, const SpanOptions& options) {
-    for (PendingSpan span{&sequence, tokens, options}; !span.add_to(pass_, engine_.pool(), INT_MAX);) make_room();
+    for (PendingSpan span{&sequence, tokens, options}; !span.add_to(pass_, engine_.pool(), INT_MAX);)
+      make_room();
   }
 
   void make_room() {
@@ -135,7 +138,7 @@ class Scorer {
     (has_branches_ ? report_.branch_ms : report_.prefill_ms) += time.count();
     report_.forward_calls += 1;
     report_.computed_tokens += pass_.rows();
-    
+
     expect(rows_to_come_ - pass_.rows());
   }
 
@@ -144,7 +147,7 @@ class Scorer {
   const DecideOptions& options_;
   Pass pass_;
   BranchScorer branches_;
-  int rows_to_come_ = 0;                      // in this batch, counting those of the open pass
+  int rows_to_come_ = 0;  // in this batch, counting those of the open pass
   bool has_branches_ = false;
   ScoringReport report_;
 };

@@ -35,7 +35,9 @@ class DecisionJob final : public Job {
 
  private:
   int prefix_length() const { return static_cast<int>(prefix_.size()); }
-  int branch_length(const ScoringTask& task) const { return static_cast<int>(task.prompt.size()) - prefix_length(); }
+  int branch_length(const ScoringTask& task) const {
+    return static_cast<int>(task.prompt.size()) - prefix_length();
+  }
 
   void start(Engine& engine, PrefixTree& tree) override {
     engine_ = &engine;
@@ -58,7 +60,8 @@ class DecisionJob final : public Job {
     const int allowance = round.allowance(*engine_, prefix_length());
     if (held_->length() < prefix_length() || allowance <= 0) return;
     tree_->free_rows(longest_answer_ > 1 ? allowance : std::min(allowance, branch_tokens_));
-    if (longest_answer_ > 1 || branch_tokens_ > std::min(allowance, engine_->pool().available())) tree_->free_state();
+    if (longest_answer_ > 1 || branch_tokens_ > std::min(allowance, engine_->pool().available()))
+      tree_->free_state();
     const int first_row = round.pass.rows();
     for (; finished_ < std::ssize(tasks_); ++finished_) {
       if (!std::exchange(begun_, true)) scorer_->begin(finished_, held_->sequence);

@@ -15,7 +15,7 @@ struct RecurrenceSpec {
   int value_dim = 0;    // likewise
   int max_rows = 0;     // of a pass
   int states = 0;       // how many can be held; they are numbered from 1
-  int parked = 0;  // how many more can wait in host memory; their numbers follow
+  int parked = 0;       // how many more can wait in host memory; their numbers follow
 
   static constexpr int kTaps = 4;
 

@@ -36,7 +36,8 @@ CachedSequence::CachedSequence(Engine& engine, PrefixTree& tree, std::string sal
       reusable_(reusable) {
   const auto [matched, resumable] = tree_.reach({salt_, tokens.first(reusable)});
   const int near = matched - kLeastFork;
-  if (resumable <= near && first_between(marks_.likely, near, matched) == matched) marks_.likely.push_back(matched);
+  if (resumable <= near && first_between(marks_.likely, near, matched) == matched)
+    marks_.likely.push_back(matched);
   tree_.visit({salt_, tokens}, marks_.likely);
   catch_up(tokens);
 }
@@ -58,7 +59,7 @@ bool CachedSequence::is_likely(int length) const { return std::ranges::count(mar
 
 int CachedSequence::make_room(const Pass& pass, int count) {
   if (count <= 0) return 0;
- count = std::min(count, pass.room(sequence));
+  count = std::min(count, pass.room(sequence));
   tree_.free_rows(count);
   count = std::min(count, engine_.pool().available());
   return count > 0 && tree_.free_state(sequence.state) ? count : 0;
@@ -94,7 +95,8 @@ void CachedSequence::settle(const PassResults& results, Tokens tokens) {
   tree_.insert(prefix, sequence);
   for (Stop& stop : std::exchange(stops_, {})) {
     if (engine_.has_draft_head()) final_state = engine_.fetch(results.states, stop.output);
-    if (stop.state) tree_.keep(prefix.first(stop.length), std::move(stop.state), final_state, is_likely(stop.length));
+    if (stop.state)
+      tree_.keep(prefix.first(stop.length), std::move(stop.state), final_state, is_likely(stop.length));
   }
 }
 

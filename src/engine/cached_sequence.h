@@ -8,14 +8,15 @@ namespace ratoon {
 // Throws InputError for a salt that is too long to keep.
 void check_salt(const std::string& salt);
 
-// A job's sequence. It starts from the prefix tree, reads the rest in chunks, and gives each to the tree. Every
-// call's `tokens` begin with those that it holds.
+// A job's sequence. It starts from the prefix tree, reads the rest in chunks, and gives each to the tree.
+// Every call's `tokens` begin with those that it holds.
 class CachedSequence {
  public:
   using Tokens = std::span<const Token>;
 
   // At most `reusable` tokens are taken from the tree.
-  CachedSequence(Engine& engine, PrefixTree& tree, std::string salt, Marks marks, Tokens tokens, int reusable);
+  CachedSequence(Engine& engine, PrefixTree& tree, std::string salt, Marks marks, Tokens tokens,
+                 int reusable);
 
   int length() const { return sequence.length(); }
   // How many of its tokens came from the tree.
@@ -43,7 +44,7 @@ class CachedSequence {
   };
 
   void catch_up(Tokens tokens);
-  
+
   bool is_likely(int length) const;
 
   Engine& engine_;

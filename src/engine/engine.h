@@ -24,7 +24,8 @@ class Engine {
  public:
   enum class Drafts { no, yes };
 
-  // Throws DeviceError, with the figures, if the model does not fit. With `shared`, its cache is sized for many requests at once.
+  // Throws DeviceError, with the figures, if the model does not fit. With `shared`, its cache is sized for
+  // many requests at once.
   Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
          Drafts drafts = Drafts::no, const std::optional<SharedCache>& shared = {});
 
@@ -74,7 +75,7 @@ class Engine {
   Runtime runtime() { return {*device_, ops_, *attention_, recurrence_.get()}; }
   // Gives the device the pass, padded to `rows`.
   PassInputs upload(const Pass& pass, int rows);
-  
+
   void launch(int key, const std::function<void()>& launches);
   void warm_up();
 
@@ -93,7 +94,7 @@ class Engine {
   std::unique_ptr<AttentionBackend> attention_;
   bool own_attention_;
   std::unique_ptr<Recurrence> recurrence_;
-  
+
   std::optional<RowPool> pool_, states_;
   std::optional<GraphCache> graphs_;
 };

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <climits>
 
-
 #include "core/error.h"
 #include "device/slots.h"
 #include "engine/engine.h"
@@ -43,7 +42,8 @@ void check_options(const EngineOptions& options) {
 }
 
 Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
-               Drafts drafts, const std::optional<SharedCache>& shared) : device_(open_checked(options, architecture.half_type())),
+               Drafts drafts, const std::optional<SharedCache>& shared)
+    : device_(open_checked(options, architecture.half_type())),
       ops_(*device_, options.fused_kernels),
       drafts_(drafts),
       own_attention_(!options.attention) {
@@ -52,15 +52,15 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
   build(architecture, loader);
 
   pool_.emplace(cache_.rows);
- const AttentionSpec spec = model_->attention_spec(cache_.rows, kv_format(options.kv_cache));
- limits_.context = cache_.context;
+  const AttentionSpec spec = model_->attention_spec(cache_.rows, kv_format(options.kv_cache));
+  limits_.context = cache_.context;
   limits_.vocab = architecture.vocab_size();
   limits_.key_runs = INT_MAX;
   for (const std::string& site : spec.sites())
     limits_.key_runs = std::min(limits_.key_runs, spec.site(site).max_key_runs());
   if (std::optional<RecurrenceSpec> recurrence = model_->recurrence_spec()) {
     recurrence->states = cache_.states;
- recurrence->parked = cache_.parked;
+    recurrence->parked = cache_.parked;
     recurrence_ = device_->make_recurrence(*recurrence);
     states_.emplace(cache_.states, 1);
   }
@@ -103,8 +103,8 @@ Footprint Engine::rehearse(const Architecture& architecture, const Weights& weig
   return {plan, limits_.rows, static_cast<double>(rehearsal.matrix_elements())};
 }
 
-void Engine::plan_memory(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
-                         const std::optional<SharedCache>& shared) {
+void Engine::plan_memory(const Architecture& architecture, const Weights& weights,
+                         const EngineOptions& options, const std::optional<SharedCache>& shared) {
   const MemoryPlanner planner(*device_, options, architecture.max_positions());
   // When memory is short, smaller passes cost a little speed, where a smaller context would refuse requests.
   for (int rows = device_->max_pass_rows();; rows /= 2) {
@@ -112,7 +112,8 @@ void Engine::plan_memory(const Architecture& architecture, const Weights& weight
     const Footprint footprint = rehearse(architecture, weights, options);
     const bool smallest = rows <= kLeastPassRows;
     if (shared) {
-      const double timed = std::clamp<double>(kChunkSeconds * device_->speed() / footprint.operations, 128, rows);
+      const double timed =
+          std::clamp<double>(kChunkSeconds * device_->speed() / footprint.operations, 128, rows);
       chunk_tokens_ = shared->chunk_tokens > 0 ? shared->chunk_tokens : static_cast<int>(timed);
       // Half as many rows would still hold a chunk, with the streams beside it.
       if (!smallest && chunk_tokens_ <= rows / 2 - 64) continue;
@@ -126,7 +127,8 @@ void Engine::plan_memory(const Architecture& architecture, const Weights& weight
     // Attention reaches about a third of a product's speed.
     const AttentionSpec spec = model_->attention_spec(cache_.rows, "");
     const SiteSpec& site = spec.site(spec.sites().front());
-    doubling_position_ = footprint.operations / (3.0 * 2 * site.num_layers * site.num_q_heads * site.head_dim);
+    doubling_position_ =
+        footprint.operations / (3.0 * 2 * site.num_layers * site.num_q_heads * site.head_dim);
     return;
   }
 }

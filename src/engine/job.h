@@ -12,9 +12,9 @@ namespace ratoon {
 // A pass that the running jobs fill in turn.
 struct Round {
   Pass pass;
-  int streams = 0;     // jobs that add only a token and its drafts
-  int drafts = 0;  // the most for each of them
-  double chunk = 1;    // the share of a chunk that is left for prompts
+  int streams = 0;   // jobs that add only a token and its drafts
+  int drafts = 0;    // the most for each of them
+  double chunk = 1;  // the share of a chunk that is left for prompts
 
   // How many prompt tokens may follow a sequence of this length.
   int allowance(const Engine& engine, int length) const {

@@ -26,15 +26,15 @@ LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
       head_(head),
       lists_(loader.scratch(1, kPenaltiesAtOnce * sizeof(Penalty) / sizeof(float), DType::float32)),
       masks_(loader.scratch(kVocabulariesAtOnce, ceil_div(head.outputs, 32), DType::float32)),
- results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
+      results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
       states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
       logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
 
 void LogitReader::fail_not_finite() const {
   fail<LogitError>("the model's logits are not finite: {}",
-                    device_.dtype() == DType::float16
-                        ? "its activations may exceed the range of float16, so try --dtype bfloat16"
-                        : "its weights may be damaged");
+                   device_.dtype() == DType::float16
+                       ? "its activations may exceed the range of float16, so try --dtype bfloat16"
+                       : "its weights may be damaged");
 }
 
 Tensor LogitReader::project(Tensor states) {
@@ -154,9 +154,9 @@ std::vector<PickValue> LogitReader::read(Tensor states, std::span<const Pick> pi
   for (std::size_t i = 0; i < picks.size(); ++i) {
     const int row = picks[i].output;
     if (!std::isfinite(logits[i]) || !std::isfinite(peaks[row] + log_sums[row])) {
- values[i] = {NAN, NAN};
- continue;
-}
+      values[i] = {NAN, NAN};
+      continue;
+    }
     // The peak was summed in another order, and a small temperature would magnify the difference.
     values[i] = {logits[i] / temperature,
                  std::min(double{logits[i]} - peaks[row], 0.0) / temperature - log_sums[row]};

@@ -62,8 +62,8 @@ int MemoryPlanner::longest_context(const Footprint& footprint, KvCache format, i
 }
 
 CacheShape MemoryPlanner::own_cache(const Footprint& footprint, bool for_sessions) const {
-  const int states = count_within(bytes_of(options_.snapshot_budget_mb), footprint.state_bytes(), kLeastStates,
-                                  for_sessions ? kMostSessionStates : kMostDecisionStates);
+  const int states = count_within(bytes_of(options_.snapshot_budget_mb), footprint.state_bytes(),
+                                  kLeastStates, for_sessions ? kMostSessionStates : kMostDecisionStates);
   const int context = longest_context(footprint, options_.kv_cache, states);
   return {context, context + footprint.pass_rows, states};
 }
@@ -139,10 +139,12 @@ void MemoryPlanner::check(const Footprint& footprint, const CacheShape& cache,
   }
   if (shared && shared->cache_mb > 0) {
     fail<DeviceError>("--cache-mb {} does not fit on {}: {} MiB can be used, of which the model takes {}",
-                      shared->cache_mb, device_.name(), budget_ >> 20, (barest.weights + barest.scratch) >> 20);
+                      shared->cache_mb, device_.name(), budget_ >> 20,
+                      (barest.weights + barest.scratch) >> 20);
   }
   fail<DeviceError>(
-      "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {}, scratch {}), and {} MiB can "
+      "the model does not fit on {}: it needs {} MiB (weights {}, cache {} for {}, scratch {}), and {} MiB "
+      "can "
       "be used{}",
       device_.name(), barest.total() >> 20, barest.weights >> 20, barest.cache >> 20, held,
       barest.scratch >> 20, budget_ >> 20, advice(footprint, cache, shared.has_value()));

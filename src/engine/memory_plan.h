@@ -53,7 +53,8 @@ class MemoryPlanner {
   // Whether it fits so well that smaller passes would gain little.
   bool is_roomy(const Footprint& footprint, const CacheShape& cache) const;
   // Unless it fits, throws with the figures and the flags that would help.
-  void check(const Footprint& footprint, const CacheShape& cache, const std::optional<SharedCache>& shared) const;
+  void check(const Footprint& footprint, const CacheShape& cache,
+             const std::optional<SharedCache>& shared) const;
 
  private:
   bool fits(const Footprint& footprint, const CacheShape& cache) const;

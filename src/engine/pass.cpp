@@ -44,7 +44,8 @@ bool Pass::can_keep_state(const Sequence& sequence) const {
   return states_ == nullptr || sequence.state.use_count() == 1 || states_->available() > 0;
 }
 
-void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key, const SpanOptions& options) {
+void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first_key,
+                    const SpanOptions& options) {
   limits_.check_tokens(tokens);
   limits_.check_length(sequence.length() + tokens.size());
   const RowRun queries{rows(), static_cast<int>(tokens.size())};
@@ -82,7 +83,9 @@ void Pass::add(Sequence& sequence, std::span<const Token> tokens, const SpanOpti
   for (int row = rows() - options.outputs; row < rows(); ++row) outputs_.push_back(row);
 }
 
-void Pass::add_draft(Sequence& sequence, Token token) { add_rows(sequence, {&token, 1}, 1, {.short_tile = true}); }
+void Pass::add_draft(Sequence& sequence, Token token) {
+  add_rows(sequence, {&token, 1}, 1, {.short_tile = true});
+}
 
 int Pass::pick(const Pick& pick) {
   limits_.check_tokens({&pick.token, 1});

@@ -73,7 +73,8 @@ SchedulerStatus Scheduler::status() const {
   const std::lock_guard lock(mutex_);
   SchedulerStatus status = published_;
   status.waiting += static_cast<int>(arrived_.size());
-  if (busy_since_) status.pass_time = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - *busy_since_);
+  if (busy_since_)
+    status.pass_time = std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - *busy_since_);
   return status;
 }
 
@@ -91,9 +92,9 @@ void Scheduler::serve() {
   try {
     while (exchange()) {
       drop_cancelled();
- admit();
- turn_away();
- publish();
+      admit();
+      turn_away();
+      publish();
       if (!running_.empty()) run_pass();
       publish();
     }
@@ -109,7 +110,7 @@ bool Scheduler::exchange() {
   busy_since_.reset();
   wake_.wait(lock, [&] { return closed_ || !arrived_.empty() || !running_.empty() || !waiting_.empty(); });
   busy_since_ = Clock::now();
-  
+
   std::ranges::move(std::exchange(arrived_, {}), std::back_inserter(waiting_));
   return !closed_;
 }
@@ -199,7 +200,8 @@ void Scheduler::turn_away() {
 
 Scheduler::Jobs Scheduler::fill(Round& round) {
   Jobs streams, readers, served;
-  for (const std::shared_ptr<Job>& job : running_) (job->needs().unread == 0 ? streams : readers).push_back(job);
+  for (const std::shared_ptr<Job>& job : running_)
+    (job->needs().unread == 0 ? streams : readers).push_back(job);
   const auto offer = [&](const std::shared_ptr<Job>& job) {
     attempt(job, [&, before = round.pass.rows()] {
       job->fill(round);
@@ -240,7 +242,9 @@ void Scheduler::run_pass() {
     const std::size_t offered = running_.size();
     served = fill(round);
     if (round.pass.rows() == 0) return running_.size() == offered ? suspend_youngest() : void();
+    const Clock::time_point began = Clock::now();
     results = engine_.run(round.pass);
+    counts_.engine_time += Clock::now() - began;
     ++counts_.passes;
     counts_.computed_tokens += round.pass.rows();
   }
@@ -254,7 +258,8 @@ void Scheduler::run_pass() {
 void Scheduler::suspend_youngest() {
   const std::shared_ptr<Job> job = running_.back();
   if (running_.size() == 1)
-    return finish(*job, error_of<InputError>("the request does not fit in the cache of {} tokens", counts_.cache_tokens));
+    return finish(*job, error_of<InputError>("the request does not fit in the cache of {} tokens",
+                                             counts_.cache_tokens));
   job->leave();
   running_.pop_back();
   waiting_.push_front({job});

@@ -13,8 +13,8 @@ namespace ratoon {
 // The thread that owns an engine, and packs the work of many requests into its passes.
 //
 // Requests start in order, each when the cache can hold it beside those that run. A pass has a token of every
-// stream, then one chunk of prompt tokens. If streams outgrow the cache, the youngest is suspended: its tokens go
-// to the prefix tree, and it waits at the head of the queue. So the oldest always finishes.
+// stream, then one chunk of prompt tokens. If streams outgrow the cache, the youngest is suspended: its
+// tokens go to the prefix tree, and it waits at the head of the queue. So the oldest always finishes.
 class Scheduler {
  public:
   Scheduler(const Architecture& architecture, const Weights& weights, const EngineOptions& engine,

@@ -42,10 +42,11 @@ struct SchedulerStatus {
   int used_cache_tokens = 0;  // by requests and the prefix tree
   int states = 0;             // recurrent ones, on the device
   int host_states = 0;
-  int chunk_tokens = 0; // at the start of a context
-  int snapshots = 0;          // on the device and in host memory
+  int chunk_tokens = 0;  // at the start of a context
+  int snapshots = 0;     // on the device and in host memory
 
   // Since the start.
+  std::chrono::duration<double> engine_time{0};  // in passes
   std::uint64_t passes = 0;
   std::uint64_t computed_tokens = 0;
   std::uint64_t evicted_tokens = 0;

@@ -26,8 +26,8 @@ Automaton explore(Key start, Describe describe) {
 }
 
 // The nodes that are reached from these without reading.
-std::set<int> closure(const std::vector<RegexNode>& nodes, std::vector<int> waiting, bool at_start, bool at_end,
-                      Ebnf& budget) {
+std::set<int> closure(const std::vector<RegexNode>& nodes, std::vector<int> waiting, bool at_start,
+                      bool at_end, Ebnf& budget) {
   std::set<int> reached;
   while (!waiting.empty()) {
     const int index = waiting.back();

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <exception>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -33,14 +33,18 @@ class GrammarFilter final : public TokenFilter {
       : matcher_(grammar), words_(xgrammar::GetBitmaskSize(vocab_size)), vocab_size_(vocab_size) {}
 
   bool write_mask(std::span<std::uint32_t> mask) override {
-    if (std::ssize(mask) < words_) fail<std::logic_error>("a mask needs {} words, got {}", words_, mask.size());
+    if (std::ssize(mask) < words_)
+      fail<std::logic_error>("a mask needs {} words, got {}", words_, mask.size());
     std::ranges::fill(mask, 0);
     if (matcher_.IsTerminated()) {
       for (const Token end : matcher_.GetStopTokenIds()) mask[end / 32] |= 1U << (end % 32);
       return true;
     }
-    DLTensor tensor{.data = mask.data(), .device = {kDLCPU, 0}, .ndim = 1,
-                    .dtype = xgrammar::GetBitmaskDLType(), .shape = &words_};
+    DLTensor tensor{.data = mask.data(),
+                    .device = {kDLCPU, 0},
+                    .ndim = 1,
+                    .dtype = xgrammar::GetBitmaskDLType(),
+                    .shape = &words_};
     matcher_.FillNextTokenBitmask(&tensor);
     if (vocab_size_ % 32 != 0) mask[words_ - 1] &= (1U << (vocab_size_ % 32)) - 1;
     return true;

@@ -64,15 +64,17 @@ Scaled scaled_at_least(long double bound, int decimals) {
   const long double nearest = std::round(fraction * scale);
   const long double value = whole + nearest / scale;
   const bool falls_short = fraction != 0 && (nearest == 0 ? value : static_cast<double>(value)) < bound;
-  return static_cast<Scaled>(whole) * static_cast<Scaled>(scale) + static_cast<Scaled>(nearest) + (falls_short ? 1 : 0);
+  return static_cast<Scaled>(whole) * static_cast<Scaled>(scale) + static_cast<Scaled>(nearest) +
+         (falls_short ? 1 : 0);
 }
 
 }  // namespace
 
 Phrase number_phrase(Ebnf& ebnf, const NumberLimits& limits) {
   if (!limits.whole && std::isinf(limits.least) && std::isinf(limits.most)) {
-    return ebnf.any_of({number_phrase(ebnf, {.whole = true}) + R"(("." [0-9]{1,17})? ([eE] [+\-]? [0-9]{1,2})?)",
-                        R"("-0." [0-9]{1,17})"});
+    return ebnf.any_of(
+        {number_phrase(ebnf, {.whole = true}) + R"(("." [0-9]{1,17})? ([eE] [+\-]? [0-9]{1,2})?)",
+         R"("-0." [0-9]{1,17})"});
   }
   const int decimals = limits.whole ? 0 : kDecimals;
   const Scaled least = scaled_at_least(limits.least, decimals);

@@ -61,7 +61,8 @@ std::string reply_grammar(const ReplyRules& rules) {
   try {
     return grammar(names_only, Rigor::outline);
   } catch (const GrammarTooLarge&) {
-    fail("{} too large or intricate to enforce", rules.schema && !rules.must_call ? "schema: is" : "tools: are");
+    fail("{} too large or intricate to enforce",
+         rules.schema && !rules.must_call ? "schema: is" : "tools: are");
   }
 }
 

@@ -6,7 +6,8 @@
 
 namespace ratoon {
 
-// The whole of a reply that keeps the rules, in XGrammar's EBNF. Throws InputError if there is no such grammar.
+// The whole of a reply that keeps the rules, in XGrammar's EBNF. Throws InputError if there is no such
+// grammar.
 std::string reply_grammar(const ReplyRules& rules);
 
 }  // namespace ratoon

@@ -15,18 +15,39 @@ constexpr int kMaxCombinationDepth = 32;
 const Types kAllTypes = {"array", "boolean", "integer", "null", "number", "object", "string"};
 
 const std::map<std::string, std::string> kTypeOfKeyword = {
-    {"properties", "object"},       {"required", "object"},         {"additionalProperties", "object"},
-    {"propertyNames", "object"},    {"minProperties", "object"},    {"maxProperties", "object"},
-    {"items", "array"},             {"prefixItems", "array"},       {"minItems", "array"},
-    {"maxItems", "array"},          {"pattern", "string"},          {"minLength", "string"},
-    {"maxLength", "string"},        {"minimum", "number"},          {"maximum", "number"},
-    {"exclusiveMinimum", "number"}, {"exclusiveMaximum", "number"}, {"multipleOf", "number"},
+    {"properties", "object"},
+    {"required", "object"},
+    {"additionalProperties", "object"},
+    {"propertyNames", "object"},
+    {"minProperties", "object"},
+    {"maxProperties", "object"},
+    {"items", "array"},
+    {"prefixItems", "array"},
+    {"minItems", "array"},
+    {"maxItems", "array"},
+    {"pattern", "string"},
+    {"minLength", "string"},
+    {"maxLength", "string"},
+    {"minimum", "number"},
+    {"maximum", "number"},
+    {"exclusiveMinimum", "number"},
+    {"exclusiveMaximum", "number"},
+    {"multipleOf", "number"},
 };
 
 const std::set<std::string> kBeyondGrammars = {
-    "not",          "if",                "contains",         "uniqueItems",      "patternProperties",
-    "dependencies", "dependentRequired", "dependentSchemas", "unevaluatedItems", "unevaluatedProperties",
-    "$dynamicRef",  "$recursiveRef",
+    "not",
+    "if",
+    "contains",
+    "uniqueItems",
+    "patternProperties",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+    "$dynamicRef",
+    "$recursiveRef",
 };
 
 bool is_whole(const Json& value) {
@@ -41,7 +62,8 @@ Types declared_types(const Conjunction& schemas) {
     if (type.value->size() > kAllTypes.size()) type.field.reject("names a type twice, or an unknown one");
     Types named;
     for (const auto& [value, field] : type.value->is_array() ? type.elements() : std::vector{type}) {
-      if (!kAllTypes.contains(field.string(*value))) field.reject("must be a JSON type, got {}", excerpt(*value));
+      if (!kAllTypes.contains(field.string(*value)))
+        field.reject("must be a JSON type, got {}", excerpt(*value));
       named.insert(field.string(*value));
     }
     if (named.contains("number")) named.insert("integer");
@@ -76,7 +98,8 @@ std::optional<std::vector<const Json*>> listed_values(const Conjunction& schemas
       const std::string key = identity(*part.value);
       budget.spend(1 + std::ssize(key) / 8);
       if (lists_with[key] != index) continue;
-      if (++lists_with[key] == lists.size() && types.contains(type_of(*part.value))) values.push_back(part.value);
+      if (++lists_with[key] == lists.size() && types.contains(type_of(*part.value)))
+        values.push_back(part.value);
     }
   }
   return values;
@@ -100,7 +123,8 @@ std::vector<SchemaPart> SchemaPart::elements() const {
 }
 
 std::int64_t SchemaPart::count() const {
-  if (!is_whole(*value) || number() < 0) field.reject("must be an integer, 0 or more, got {}", excerpt(*value));
+  if (!is_whole(*value) || number() < 0)
+    field.reject("must be an integer, 0 or more, got {}", excerpt(*value));
   return static_cast<std::int64_t>(std::min<long double>(number(), kUnlimited));
 }
 

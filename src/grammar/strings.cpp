@@ -33,7 +33,8 @@ CharacterSet without(const CharacterSet& set, CharacterRange gap) {
 }
 
 bool has(const CharacterSet& set, char32_t code) {
-  return std::ranges::any_of(set, [&](CharacterRange range) { return range.first <= code && code <= range.last; });
+  return std::ranges::any_of(set,
+                             [&](CharacterRange range) { return range.first <= code && code <= range.last; });
 }
 
 // The ways to write one character of the set. A raw one is never <, which might start the closing tag.
@@ -83,7 +84,8 @@ Phrase matching_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) 
       ebnf.spend(cost(set));
       for (const Phrase& way : spell(set, spelling)) choices.push_back(way + rules[target]);
     }
-    ebnf.define(rules[index], std::move(choices), spelling == Spelling::json ? kAfterJsonText : kAfterRawText);
+    ebnf.define(rules[index], std::move(choices),
+                spelling == Spelling::json ? kAfterJsonText : kAfterRawText);
   }
   return rules.front();
 }
@@ -116,7 +118,8 @@ Phrase json_string(Ebnf& ebnf, const StringLimits& limits) {
   const Phrase quote = literal("\"");
   if (!limits.patterns.empty()) return quote + matching_text(ebnf, Spelling::json, limits) + quote;
   // XGrammar counts only a negated class, and only where it sees what follows.
-  const Phrase counted = quote + fmt::format(R"([^"\\\u0000-\u001f]{{{},{}}})", limits.least, limits.most) + quote;
+  const Phrase counted =
+      quote + fmt::format(R"([^"\\\u0000-\u001f]{{{},{}}})", limits.least, limits.most) + quote;
   if (limits.least > kLongestJsonLead) {
     ebnf.lift_budgets_to_count();
     return ebnf.any_of({counted});
@@ -130,15 +133,18 @@ Phrase json_string(Ebnf& ebnf, const StringLimits& limits) {
 Phrase string_phrase(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
   if (limits.least > limits.most) return ebnf.any_of({});
   std::string key = fmt::format("string {} {} {}", static_cast<int>(spelling), limits.least, limits.most);
-  for (const std::string_view pattern : limits.patterns) key += fmt::format(" {}:{}", pattern.size(), pattern);
-  return ebnf.shared(key, [&] { return (spelling == Spelling::json ? json_string : raw_string)(ebnf, limits); });
+  for (const std::string_view pattern : limits.patterns)
+    key += fmt::format(" {}:{}", pattern.size(), pattern);
+  return ebnf.shared(key,
+                     [&] { return (spelling == Spelling::json ? json_string : raw_string)(ebnf, limits); });
 }
 
 std::optional<std::string_view> format_pattern(std::string_view format) {
   static const auto patterns = [] {
     const std::string leap_year = R"([12]\d(0[48]|[2468][048]|[13579][26])|2000)";
     const std::string date = R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30))"
-                             R"(|(0[13578]|1[02])-31)|()" + leap_year + ")-02-29)";
+                             R"(|(0[13578]|1[02])-31)|()" +
+                             leap_year + ")-02-29)";
     const std::string clock = R"(([01]\d|2[0-3]):[0-5]\d)";
     const std::string time = clock + R"(:[0-5]\d(\.\d{1,6})?(Z|[+-])" + clock + ")";
     const std::string host = R"(([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,})";
@@ -148,12 +154,14 @@ std::optional<std::string_view> format_pattern(std::string_view format) {
         {"date", date},
         {"time", time},
         {"date-time", date + "T" + time},
-        {"duration", R"(P(\d{1,4}[YMWD]|(\d{1,4}D)?T(\d{1,4}H(\d{1,4}M(\d{1,4}S)?)?|\d{1,4}M(\d{1,4}S)?|\d{1,4}S)))"},
+        {"duration",
+         R"(P(\d{1,4}[YMWD]|(\d{1,4}D)?T(\d{1,4}H(\d{1,4}M(\d{1,4}S)?)?|\d{1,4}M(\d{1,4}S)?|\d{1,4}S)))"},
         {"email", R"([\w+-]+(\.[\w+-]+)*@)" + host},
         {"hostname", host},
         {"ipv4", "(" + byte + R"(\.){3})" + byte},
         {"ipv6", "([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}"},
-        {"uri", "[a-z][a-z0-9+.-]*://(" + host + R"(|localhost)(:[1-9]\d{0,3})?([/?])" + path + ")?(#" + path + ")?"},
+        {"uri", "[a-z][a-z0-9+.-]*://(" + host + R"(|localhost)(:[1-9]\d{0,3})?([/?])" + path + ")?(#" +
+                    path + ")?"},
         {"uuid", "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"},
     };
     for (auto& [name, pattern] : whole) pattern = fmt::format("^{}$", pattern);

@@ -14,8 +14,7 @@ namespace {
 
 class ValueWriter {
  public:
-  ValueWriter(Ebnf& ebnf, const SchemaPart& root, Rigor rigor)
-      : ebnf_(ebnf), reader_(root, rigor, ebnf) {}
+  ValueWriter(Ebnf& ebnf, const SchemaPart& root, Rigor rigor) : ebnf_(ebnf), reader_(root, rigor, ebnf) {}
 
   // The rule is defined later, so that schemas may nest and recur without the stack growing.
   Phrase value(const Conjunction& schemas, Notation notation = Notation::json) {
@@ -66,7 +65,8 @@ class ValueWriter {
         if (types.contains("object")) all.push_back(object(way, false));
         if (types.contains("array")) all.push_back(array(way));
         if (types.contains("string")) all.push_back(string(way, spelling));
-        if (types.contains("number") || types.contains("integer")) all.push_back(number(way, !types.contains("number")));
+        if (types.contains("number") || types.contains("integer"))
+          all.push_back(number(way, !types.contains("number")));
         if (types.contains("boolean")) all.insert(all.end(), {literal("true"), literal("false")});
         if (types.contains("null")) all.push_back(literal("null"));
       }
@@ -83,7 +83,8 @@ class ValueWriter {
 
   std::pair<std::int64_t, std::int64_t> counts(const Conjunction& schemas, const std::string& what) {
     std::int64_t least = 0, most = kUnlimited;
-    for (const SchemaPart& part : reader_.limits(schemas, "min" + what)) least = std::max(least, part.count());
+    for (const SchemaPart& part : reader_.limits(schemas, "min" + what))
+      least = std::max(least, part.count());
     for (const SchemaPart& part : reader_.limits(schemas, "max" + what)) most = std::min(most, part.count());
     if (least == kUnlimited) throw GrammarTooLarge();
     return {least, most};
@@ -114,8 +115,10 @@ class ValueWriter {
       if (whole) return side > 0 ? std::floor(bound) + 1 : std::ceil(bound) - 1;
       return std::nextafter(static_cast<double>(bound), side * HUGE_VAL);
     };
-    for (const auto& part : reader_.limits(schemas, "minimum")) limits.least = std::max(limits.least, part.number());
-    for (const auto& part : reader_.limits(schemas, "maximum")) limits.most = std::min(limits.most, part.number());
+    for (const auto& part : reader_.limits(schemas, "minimum"))
+      limits.least = std::max(limits.least, part.number());
+    for (const auto& part : reader_.limits(schemas, "maximum"))
+      limits.most = std::min(limits.most, part.number());
     for (const auto& part : reader_.limits(schemas, "exclusiveMinimum")) {
       limits.least = std::max(limits.least, beyond(part.number(), 1));
     }
@@ -123,8 +126,10 @@ class ValueWriter {
       limits.most = std::min(limits.most, beyond(part.number(), -1));
     }
     for (const SchemaPart& part : keyword(schemas, "multipleOf")) {
-      if (part.number() == 1) limits.whole = true;
-      else reader_.cannot_enforce(part);
+      if (part.number() == 1)
+        limits.whole = true;
+      else
+        reader_.cannot_enforce(part);
     }
     return number_phrase(ebnf_, limits);
   }
@@ -141,7 +146,8 @@ class ValueWriter {
 
   // From `least` to `most` of the item, and at least one.
   Phrase separated(const Phrase& item, const Phrase& separator, std::int64_t least, std::int64_t most) {
-    return item + ebnf_.repeat(separator + item, std::max<std::int64_t>(least - 1, 0), most < kUnlimited ? most - 1 : most);
+    return item + ebnf_.repeat(separator + item, std::max<std::int64_t>(least - 1, 0),
+                               most < kUnlimited ? most - 1 : most);
   }
 
   Phrase array(const Conjunction& schemas) {
@@ -150,13 +156,16 @@ class ValueWriter {
     for (const SchemaPart& schema : schemas) {
       auto leading = schema.find("prefixItems");
       auto others = schema.find("items");
-      if (others && others->value->is_array()) leading = std::exchange(others, schema.find("additionalItems"));
+      if (others && others->value->is_array())
+        leading = std::exchange(others, schema.find("additionalItems"));
       const Conjunction first = leading ? leading->elements() : Conjunction{};
       elements.resize(std::max(elements.size(), first.size() + 1), Conjunction(elements.back()));
       ebnf_.spend(std::ssize(elements) * std::ssize(schemas));
       for (std::size_t index = 0; index < elements.size(); ++index) {
-        if (index < first.size()) elements[index].push_back(first[index]);
-        else if (others) elements[index].push_back(*others);
+        if (index < first.size())
+          elements[index].push_back(first[index]);
+        else if (others)
+          elements[index].push_back(*others);
       }
     }
 
@@ -165,9 +174,11 @@ class ValueWriter {
     const auto [open, comma, close, empty] = layout("[", "]");
     const std::int64_t leading = std::min(std::ssize(elements) - 1, most);
     // From the element at an index on, which is there.
-    Phrase rest = separated(value(elements.back()), comma, least - leading, most < kUnlimited ? most - leading : most);
+    Phrase rest =
+        separated(value(elements.back()), comma, least - leading, most < kUnlimited ? most - leading : most);
     for (std::int64_t index = leading - 1; index >= 0; --index) {
-      rest = value(elements[index]) + (index + 1 < least ? ebnf_.any_of({comma + rest}) : ebnf_.optional(comma + rest));
+      rest = value(elements[index]) +
+             (index + 1 < least ? ebnf_.any_of({comma + rest}) : ebnf_.optional(comma + rest));
     }
     return least > 0 ? open + rest + close : ebnf_.any_of({empty, open + rest + close});
   }
@@ -201,19 +212,23 @@ class ValueWriter {
     const auto members = named_members(schemas);
     const auto [least, most] = counts(schemas, "Properties");
     const std::int64_t required = std::ranges::count(members, true, &std::pair<std::string, bool>::second);
-    if (least > std::max<std::int64_t>(required, 1)) reader_.cannot_enforce(keyword(schemas, "minProperties")[0], "above 1 and the number required");
-    if (most < std::ssize(members)) reader_.cannot_enforce(keyword(schemas, "maxProperties")[0], "below the number of properties");
+    if (least > std::max<std::int64_t>(required, 1))
+      reader_.cannot_enforce(keyword(schemas, "minProperties")[0], "above 1 and the number required");
+    if (most < std::ssize(members))
+      reader_.cannot_enforce(keyword(schemas, "maxProperties")[0], "below the number of properties");
 
     // A mask tries each optional member that may come next, against all the others.
     ebnf_.spend(4 * (std::ssize(members) - required) * (std::ssize(members) - required));
     Phrase some = ebnf_.any_of({});  // one member or more
     if (!members.empty()) {
-      for (const SchemaPart& part : keyword(schemas, "propertyNames")) reader_.cannot_enforce(part, "beside properties");
+      for (const SchemaPart& part : keyword(schemas, "propertyNames"))
+        reader_.cannot_enforce(part, "beside properties");
       bool may_end = true;
       for (auto named = members.rbegin(); named != members.rend(); ++named) {
         const auto& [name, is_required] = *named;
-        const Phrase from_here = member(exactly(name, xml ? Spelling::raw : Spelling::json), member_schemas(schemas, name), xml) +
-                                 (may_end ? ebnf_.optional(comma + some) : comma + some);
+        const Phrase from_here =
+            member(exactly(name, xml ? Spelling::raw : Spelling::json), member_schemas(schemas, name), xml) +
+            (may_end ? ebnf_.optional(comma + some) : comma + some);
         some = is_required ? ebnf_.any_of({from_here}) : ebnf_.any_of({from_here, some});
         may_end = may_end && !is_required;
       }

@@ -70,7 +70,7 @@ void Body::append(std::string_view piece) {
   budget_.check(size);
   const std::size_t more = std::max(size, kFreeBytes) - kFreeBytes - charged_;
   charged_ += more;
-  if (more > 0 && (budget_.used_ += more) > budget_.all_) {
+  if (more > 0 && budget_.used_.fetch_add(more) + more > budget_.all_) {
     refuse(429, "the bodies of all open requests may have at most {} bytes; try again soon", budget_.all_);
   }
   bytes_ += piece;

@@ -64,7 +64,8 @@ class Model {
   // serves all passes of a size.
   virtual void advance(Runtime& run, const PassInputs& pass) = 0;
 
-  // Finishes the rows that are outputs, and returns their final states, which `head` turns into logits. They last until the next pass.
+  // Finishes the rows that are outputs, and returns their final states, which `head` turns into logits. They
+  // last until the next pass.
   virtual Tensor read_out(Runtime& run, const PassInputs& pass) = 0;
 
   // Runs the recurrence alone, as now planned, on the inputs that it had in the last pass. That pass had

@@ -119,7 +119,8 @@ class Hybrid final : public Model, DraftHead {
         blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width())),
                 /*few_rows=*/512),
         mixed_(load.scratch(plan.rows, c_.value_width())),
-        states_(load.scratch(1 + plan.rows, c_.width)), outputs_(load.scratch(plan.outputs, c_.width)) {
+        states_(load.scratch(1 + plan.rows, c_.width)),
+        outputs_(load.scratch(plan.outputs, c_.width)) {
     c_.delta.max_rows = plan.rows;
     for (int i = 0; i < c_.layers; ++i) {
       layers_.emplace_back(load, c_, prefix_ + "layers." + std::to_string(i), c_.attends[i],

@@ -47,6 +47,7 @@ std::string render_scheduler(const SchedulerStatus& status) {
          single("cache_used_tokens", status.used_cache_tokens, "Tokens that the cache holds.") +
          single("cache_states", status.states, "Recurrent states on the device.") +
          single("cache_snapshots", status.snapshots, "Saved states, on the device and in host memory.") +
+         single("engine_seconds_total", status.engine_time.count(), "Time spent in passes.") +
          single("passes_total", status.passes, "Passes through the model.") +
          single("computed_tokens_total", status.computed_tokens, "Tokens that went through the model.") +
          single("evicted_tokens_total", status.evicted_tokens, "Tokens dropped from the cache.") +

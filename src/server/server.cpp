@@ -86,7 +86,8 @@ bool Server::await_idle(std::chrono::milliseconds time) {
 void Server::handle(http::Connection& connection) {
   const auto count = [this](int change) {
     const std::lock_guard lock(mutex_);
-    if ((open_requests_ += change) == 0) idle_.notify_all();
+    open_requests_ += change;
+    if (open_requests_ == 0) idle_.notify_all();
   };
   const auto leave = [&](Server*) { count(-1); };
   count(1);

@@ -40,7 +40,8 @@ class Trees : public testing::Test {
   RowPool rows_{10000}, device_{3, 1}, parked_{1, 4};
   std::map<int, int> contents_;
   PrefixTree dense_{rows_};
-  PrefixTree hybrid_{rows_, StatePlaces{device_, parked_, [this](int from, int to) { contents_[to] = contents_[from]; }}};
+  PrefixTree hybrid_{
+      rows_, StatePlaces{device_, parked_, [this](int from, int to) { contents_[to] = contents_[from]; }}};
 };
 
 TEST_F(Trees, HoldEachTokenOnceForEachSalt) {

@@ -53,8 +53,7 @@ class PlainLoop {
   Tokens go_on(int count, const SamplingRule& rule = {}) {
     Tokens reply;
     while (std::ssize(reply) < count) {
-      reply.push_back(
-          engine_.logits().draw(engine_.logits().restore(state_), {0, rule, sequence_.length()}));
+      reply.push_back(engine_.logits().draw(engine_.logits().restore(state_), {0, rule, sequence_.length()}));
       feed({&reply.back(), 1});
     }
     return reply;

@@ -217,7 +217,8 @@ TEST_P(Operations, DrawsFollowTheFilteredDistribution) {
   const auto draw = [&](const SamplingRule& rule, int position, int count, const void* allowed = nullptr) {
     logits.rows = count;
     std::vector<RowDraw> draws(count);
-    for (int i = 0; i < count; ++i) draws[i] = {rule, position + i, static_cast<const std::uint32_t*>(allowed)};
+    for (int i = 0; i < count; ++i)
+      draws[i] = {rule, position + i, static_cast<const std::uint32_t*>(allowed)};
     device_->upload(draws.data(), plans.get(), count * sizeof(RowDraw));
     device_->sample(logits, static_cast<const RowDraw*>(plans.get()), static_cast<int*>(tokens.get()));
     std::vector<int> drawn(count);

@@ -55,7 +55,8 @@ class ScriptedReply : public Reply {
 };
 
 // Has what each dialect requires.
-const Json kRequest = Json::parse(R"({"messages": [{"role": "user", "content": "a"}], "input": "a", "prompt": "",
+const Json kRequest =
+    Json::parse(R"({"messages": [{"role": "user", "content": "a"}], "input": "a", "prompt": "",
                                       "stream": true})");
 
 RecordedExchange run(void (*serve)(Exchange&, const Replier&), const std::deque<ReplyEvent>& script,
@@ -105,7 +106,8 @@ TEST(Dialects, ALaterFailureEndsTheStreamInTheDialectsWords) {
   EXPECT_EQ(responses.names.back(), "response.failed");
   EXPECT_EQ(responses.events.back()["response"]["error"]["message"], "no room");
   RecordedExchange messages = run(serve_messages, script);
-  EXPECT_THAT(messages.names, ElementsAre("message_start", "content_block_start", "content_block_delta", "error"));
+  EXPECT_THAT(messages.names,
+              ElementsAre("message_start", "content_block_start", "content_block_delta", "error"));
   EXPECT_EQ(messages.events.back()["error"]["type"], "rate_limit_error");
 }
 
@@ -120,10 +122,12 @@ TEST(Dialects, ACallComesBackAsItsToolWasDeclared) {
   EXPECT_EQ(resent.name, call.name);
   EXPECT_EQ(resent.arguments, call.arguments);
 
-  RecordedExchange chat = run(serve_chat_completions, {kCall, kEnd},
-                              R"({"stream": false, "tools": [{"type": "custom", "custom": {"name": "edit"}}]})");
-  EXPECT_EQ(chat.whole["choices"][0]["message"]["tool_calls"],
-            Json::parse(R"([{"id": "call_1_0", "type": "custom", "custom": {"name": "edit", "input": " a\n"}}])"));
+  RecordedExchange chat =
+      run(serve_chat_completions, {kCall, kEnd},
+          R"({"stream": false, "tools": [{"type": "custom", "custom": {"name": "edit"}}]})");
+  EXPECT_EQ(
+      chat.whole["choices"][0]["message"]["tool_calls"],
+      Json::parse(R"([{"id": "call_1_0", "type": "custom", "custom": {"name": "edit", "input": " a\n"}}])"));
 }
 
 TEST(Dialects, ArgumentsKeepTheirEdgeWhitespace) {

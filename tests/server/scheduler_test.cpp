@@ -108,7 +108,8 @@ class Scheduling : public test::OnTarget {
     alone_.emplace(*architecture_, test::tiny_weights(), own);
   }
 
-  ReplyStream start(Tokens prompt, DecodeOptions decode, Marks marks = {}, std::unique_ptr<TokenFilter> filter = {}) {
+  ReplyStream start(Tokens prompt, DecodeOptions decode, Marks marks = {},
+                    std::unique_ptr<TokenFilter> filter = {}) {
     return {*scheduler_, {std::move(prompt), std::move(marks), "", std::move(decode), std::move(filter)}, {}};
   }
 
@@ -133,8 +134,9 @@ class Scheduling : public test::OnTarget {
   static PreparedQuery query(int context, int seed = 0) {
     PreparedQuery prepared{.instruction_tokens = 20, .context_tokens = 20 + context};
     for (const int length : {1, 50, 9}) {
-      prepared.tasks.push_back({some_tokens(20) + some_tokens(context, 7) + some_tokens(length, length + seed),
-                                {{3}, {9, 4, 1}, {9, 5}}});
+      prepared.tasks.push_back(
+          {some_tokens(20) + some_tokens(context, 7) + some_tokens(length, length + seed),
+           {{3}, {9, 4, 1}, {9, 5}}});
     }
     return prepared;
   }
@@ -315,7 +317,8 @@ TEST_P(Scheduling, AnyMixInASmallCacheGivesTheSameAnswers) {
     std::vector<std::tuple<Tokens, DecodeOptions, std::optional<ReplyStream>>> replies;
     const auto below = [&](int limit) { return static_cast<int>(random_() % limit); };
     for (int i = 0; i < 40; ++i) {
-      if (i % 8 == 0) decisions.push_back(std::async([&] { return score_shared(*scheduler_, prepared, ""); }));
+      if (i % 8 == 0)
+        decisions.push_back(std::async([&] { return score_shared(*scheduler_, prepared, ""); }));
       const Tokens prompt = some_tokens(below(4) * 40, below(2)) + some_tokens(1 + below(60), below(3));
       const DecodeOptions decode = drawing(1 + below(40), below(5), i);
       replies.emplace_back(prompt, decode, start(prompt, decode, {{40, below(100)}, {80, 120}}));
@@ -334,10 +337,11 @@ TEST_P(Scheduling, ACacheThatIsTooSmallOrTooLargeIsRefused) {
   EngineOptions long_context = options();
   long_context.max_context = 100000;
   const auto load_with = [&](int cache_mb) {
-    const Scheduler scheduler(*test::tiny_architecture(Tiny::hybrid, 2000), test::tiny_weights(), long_context,
-                              {.cache_mb = cache_mb});
+    const Scheduler scheduler(*test::tiny_architecture(Tiny::hybrid, 2000), test::tiny_weights(),
+                              long_context, {.cache_mb = cache_mb});
   };
-  EXPECT_THAT([&] { load_with(1); }, test::throws("--cache-mb must be at least", "100000 tokens and 4 recurrent"));
+  EXPECT_THAT([&] { load_with(1); },
+              test::throws("--cache-mb must be at least", "100000 tokens and 4 recurrent"));
   EXPECT_THAT([&] { load_with(1 << 30); }, test::throws<DeviceError>("--cache-mb", "does not fit"));
 }
 

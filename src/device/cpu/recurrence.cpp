@@ -59,7 +59,7 @@ class CpuRecurrence final : public Recurrence {
     });
   }
 
- void copy(int from, int to) override {
+  void copy(int from, int to) override {
     for (int layer = 0; layer < spec_.layers; ++layer) {
       copy_or_clear(panel_of(layer, from, 0), panel_of(layer, to, 0), matrices_.row_bytes());
       const Tensor history = history_of(layer);
@@ -70,7 +70,9 @@ class CpuRecurrence final : public Recurrence {
 
  private:
   int held() const { return spec_.states + spec_.parked; }
-  Tensor history_of(int layer) const { return history_.slice_rows(layer * held() * kHistory, held() * kHistory); }
+  Tensor history_of(int layer) const {
+    return history_.slice_rows(layer * held() * kHistory, held() * kHistory);
+  }
 
   static void copy_or_clear(const void* from, void* to, std::size_t bytes) {
     if (from == nullptr) {

@@ -18,7 +18,8 @@ bool has_chunks(const RecurrenceSpec& spec, DType type) {
 // The shapes of everything that is allocated.
 struct Layout {
   Layout(const RecurrenceSpec& spec, DType type)
-      : layers(spec.layers), matrices{nullptr, DType::float32, spec.layers * spec.states,
+      : layers(spec.layers),
+        matrices{nullptr, DType::float32, spec.layers * spec.states,
                  spec.value_heads * spec.value_dim * spec.key_dim},
         history{nullptr, type, matrices.rows * kHistory, spec.channels()},
         convolved{nullptr, type, spec.max_rows, spec.channels()},
@@ -120,7 +121,7 @@ class CudaRecurrence final : public Recurrence {
     }
   }
 
- void copy(int from, int to) override {
+  void copy(int from, int to) override {
     device_->select();
     std::size_t offset = 0;
     for (const auto& [part, rows] : {std::pair(layout_.matrices, 1), std::pair(layout_.history, kHistory)}) {
@@ -128,9 +129,9 @@ class CudaRecurrence final : public Recurrence {
       // Where a state's first layer lies, and how far apart its layers are.
       const auto place = [&, first = static_cast<std::byte*>(part.data)](int state) {
         if (state <= spec_.states) return std::pair(first + (state - 1) * width, spec_.states * width);
-        return std::pair(
-            static_cast<std::byte*>(parked_.get()) + (state - spec_.states - 1) * layout_.state_bytes() + offset,
-            width);
+        return std::pair(static_cast<std::byte*>(parked_.get()) +
+                             (state - spec_.states - 1) * layout_.state_bytes() + offset,
+                         width);
       };
       check(cudaMemcpy2DAsync(place(to).first, place(to).second, place(from).first, place(from).second, width,
                               spec_.layers, cudaMemcpyDefault, static_cast<cudaStream_t>(device_->stream())),
@@ -154,9 +155,8 @@ class CudaRecurrence final : public Recurrence {
 RecurrenceBytes CudaDevice::recurrence_bytes(const RecurrenceSpec& spec) const {
   check_recurrence(spec);
   const Layout layout(spec, dtype());
-  return {layout.state_bytes(),
-          layout.convolved.bytes() + layout.gates.bytes() + layout.mixing.bytes() + layout.fading.bytes() +
-              layout.work_bytes};
+  return {layout.state_bytes(), layout.convolved.bytes() + layout.gates.bytes() + layout.mixing.bytes() +
+                                    layout.fading.bytes() + layout.work_bytes};
 }
 
 std::unique_ptr<Recurrence> CudaDevice::make_recurrence(const RecurrenceSpec& spec) {
