@@ -77,13 +77,13 @@ TEST_P(Branches, AHybridsBranchesStartFromThePrefixsState) {
   // More questions with long answers than there are states.
   Tasks tasks = branching(70, {40, 3, 16, 65, 1, 17, 2, 2, 5, 4, 9});
   for (std::size_t i = 2; i < tasks.size(); ++i) tasks[i].candidates = {{5, 6, 7}, {5, 6, 8, 1}, {5, 1}, {2}};
-  ASSERT_LT(hybrid->state_count(), 9);
+  ASSERT_LT(hybrid->cache_shape().states, 9);
   const Scoring shared = score_tasks(*hybrid, tasks, {});
   EXPECT_THAT(numbers(score_tasks(*hybrid, tasks, {.mode = DecideMode::independent})), same_as(shared));
   EXPECT_THAT(numbers(score_tasks(*hybrid, tasks, {.shared_attention = SharedAttention::off})),
               same_as(shared));
   EXPECT_EQ(score_tasks(*hybrid, branching(70, std::vector(20, 3)), {}).report.forward_calls, 1);
-  EXPECT_EQ(hybrid->states()->available(), hybrid->state_count());
+  EXPECT_EQ(hybrid->states()->available(), hybrid->cache_shape().states);
 }
 
 TEST_P(Branches, TheReportSaysWhatRan) {
