@@ -19,6 +19,14 @@ enum class KvCache {
   tq4,        ///< TurboQuant: each head is rotated, then kept as 4-bit codes and a norm.
 };
 
+/// What a model's matrices are quantised to as it loads. That loses some accuracy.
+enum class WeightMode {
+  automatic,  ///< Nothing: each stays as the checkpoint has it.
+  fp8,        ///< E4M3, with a scale for each row.
+  int8,       ///< With a scale for each row.
+  nvfp4,      ///< E2M1, with an E4M3 scale for each 16 weights, and one more for each row.
+};
+
 /// How a model runs. These are fixed when it is loaded.
 struct EngineOptions {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
@@ -42,6 +50,14 @@ struct EngineOptions {
   /// Memory for a hybrid model's recurrent states, which let it fork and cut back without reading again. Each
   /// session needs one, and there are never fewer than four.
   int snapshot_budget_mb = 1536;
+
+  WeightMode weights = WeightMode::automatic;
+  /// Never round activations to 8 bits, as products on 8-bit weights otherwise may.
+  bool exact_activations = false;
+  /// On a GPU, draft with the model's own output head, and not with a 4-bit copy.
+  bool exact_draft_head = false;
+  /// On a GPU, use only the kernels that serve every compute capability from 8.0.
+  bool portable_kernels = false;
 };
 
 /// How a checkpoint is found.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/host_matrix.h"
 
 namespace ratoon {
 
@@ -22,6 +22,19 @@ class Weights {
   // The tensor in host memory, read-only and perhaps unaligned, with its last axis as the columns. Its
   // memory goes back to the system with the last copy, so loading holds few tensors twice.
   virtual OwnedTensor read(const std::string& name, const std::vector<std::int64_t>& shape) const = 0;
+
+  // The same three for the weights of a linear layer, which may be quantised into several tensors. `module`
+  // is a name such as "model.layers.0.mlp.up_proj".
+  virtual bool has_matrix(const std::string& module) const { return has(module + ".weight"); }
+  virtual WeightFormat check_matrix(const std::string& module, int outputs, int inputs) const {
+    return {.type = check(module + ".weight", {outputs, inputs})};
+  }
+  virtual HostMatrix read_matrix(const std::string& module, int outputs, int inputs) const {
+    const OwnedTensor values = read(module + ".weight", {outputs, inputs});
+    HostMatrix matrix(values);
+    matrix.memory = {values.memory};
+    return matrix;
+  }
 };
 
 }  // namespace ratoon

@@ -1,6 +1,6 @@
 #include "cli/announce.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/output.h"
 #include "device/device.h"
@@ -14,9 +14,11 @@ void announce(const std::string& model, const EngineOptions& options, const Engi
   const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   const MemoryPlan& memory = status.memory;
   note(fmt::format(
-      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch {:.0f})\n",
-      model, status.device, status.hardware, name_of(status.dtype), status.max_context,
-      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
+      "{} on {} ({}), {}{}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch "
+      "{:.0f})\n",
+      model, status.device, status.hardware, name_of(status.dtype),
+      status.quantised.empty() ? "" : fmt::format(" on {} weights", fmt::join(status.quantised, " and ")),
+      status.max_context, mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
       mebibytes(memory.scratch)));
 }
 

@@ -128,7 +128,7 @@ class Bench {
     Json line = {
         {"workload", workload},
         {"device", status.device},
-        {"weights", "auto"},
+        {"weights", name_of(options_.weights)},
         {"median_ms", median(times)},
         {"p99_ms", p99(times)},
         {"peak_bytes", peak},

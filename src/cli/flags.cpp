@@ -12,6 +12,7 @@
 #include "core/files.h"
 #include "decide/names.h"
 #include "device/ops.h"
+#include "engine/status.h"
 
 namespace ratoon {
 namespace {
@@ -63,13 +64,6 @@ Flag choice_flag(std::string name, T& target, const std::vector<T>& choices, std
   };
   return {std::move(name), Takes::one, fmt::format("{} [{}]", fmt::join(names, "|"), name_of(target)),
           std::move(help), std::move(assign)};
-}
-
-// A format that has no alternative.
-Flag auto_flag(const std::string& name, std::string help) {
-  return {name, Takes::one, "auto", std::move(help), [name](const Values& values) {
-            if (values[0] != "auto") fail(R"({}: must be auto, got "{}")", name, values[0]);
-          }};
 }
 
 Flag fused_kernels_flag(std::optional<Values>& kernels) {
@@ -164,25 +158,33 @@ FlagGroup checkpoint_flags(std::string& model, CheckpointOptions& options) {
 }
 
 FlagGroup engine_flags(EngineOptions& options) {
-  return {"Engine",
-          {
-              name_flag("--device", "auto|cpu|cuda[:N]", options.device, "auto takes a usable GPU, if any"),
-              count_flag("--threads", options.threads, "CPU threads [every core]", kMaxThreads),
-              choice_flag("--dtype", options.dtype,
-                          {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
-                          "Of activations; auto is 16 bits on CUDA, float32 on the CPU"),
-              auto_flag("--weights", "Keep the checkpoint's weights unquantised"),
-              choice_flag("--kv-cache", options.kv_cache, {KvCache::automatic, KvCache::fp8, KvCache::tq4},
-                          "Of keys and values; auto is the activations' type"),
-              count_flag("--max-context", options.max_context,
-                         "Tokens to plan memory for [the model's limit, or what fits]"),
-              count_flag("--snapshot-budget-mb", options.snapshot_budget_mb,
-                         "Memory for a hybrid model's saved states; at least 4 are kept"),
-              fused_kernels_flag(options.fused_kernels),
-              sign_flag("--cuda-graphs", options.cuda_graphs, "Replay passes as CUDA graphs"),
-              count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),
-              count_flag("--graph-budget-mb", options.graph_budget_mb, "Memory for graphs, at most"),
-          }};
+  return {
+      "Engine",
+      {
+          name_flag("--device", "auto|cpu|cuda[:N]", options.device, "auto takes a usable GPU, if any"),
+          count_flag("--threads", options.threads, "CPU threads [every core]", kMaxThreads),
+          choice_flag("--dtype", options.dtype,
+                      {std::nullopt, DType::float32, DType::float16, DType::bfloat16},
+                      "Of activations; auto is 16 bits on CUDA, float32 on the CPU"),
+          choice_flag("--weights", options.weights,
+                      {WeightMode::automatic, WeightMode::fp8, WeightMode::int8, WeightMode::nvfp4},
+                      "Quantise them while loading; auto keeps the checkpoint's formats"),
+          plain_flag("--exact-activations", options.exact_activations, "Never round activations to 8 bits"),
+          choice_flag("--kv-cache", options.kv_cache, {KvCache::automatic, KvCache::fp8, KvCache::tq4},
+                      "Of keys and values; auto is the activations' type"),
+          count_flag("--max-context", options.max_context,
+                     "Tokens to plan memory for [the model's limit, or what fits]"),
+          count_flag("--snapshot-budget-mb", options.snapshot_budget_mb,
+                     "Memory for a hybrid model's saved states; at least 4 are kept"),
+          fused_kernels_flag(options.fused_kernels),
+          plain_flag("--portable-kernels", options.portable_kernels,
+                     "On a GPU, leave out the kernels that need Hopper"),
+          plain_flag("--exact-draft-head", options.exact_draft_head,
+                     "On a GPU, draft without a 4-bit copy of the output head"),
+          sign_flag("--cuda-graphs", options.cuda_graphs, "Replay passes as CUDA graphs"),
+          count_flag("--max-graphs", options.max_graphs, "Graphs to keep, at most"),
+          count_flag("--graph-budget-mb", options.graph_budget_mb, "Memory for graphs, at most"),
+      }};
 }
 
 void check_device_flag(const EngineOptions& options) {

@@ -28,6 +28,17 @@ OwnedTensor Device::allocate_tensor(DType type, int rows, int cols) {
   return {{memory.get(), type, rows, cols}, memory};
 }
 
+void Device::linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
+                         Operand out) {
+  linear(input, w, delta);
+  norm(x, delta, weight, x.cols, epsilon, out);
+}
+
+void Device::norm_gate(Operand x, Tensor weight, float epsilon, Tensor y) {
+  norm(x, {}, weight, weight.cols, epsilon, x.values());
+  gate(x, y, Gate::silu);
+}
+
 std::unique_ptr<Graph> Device::capture(const std::function<void()>& /*launches*/) {
   fail<LaunchError>("device {} has no graphs", name());
 }

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/tensor.h"
+#include "core/host_matrix.h"
 #include "device/recurrence.h"
 #include "device/sampling.h"
 #include "ratoon/attention.h"
@@ -21,13 +21,27 @@ namespace ratoon {
 // Integers in device memory.
 using Indices = std::span<const int>;
 
-// The weights of a linear layer, in a layout and element type that its device chose.
+// The weights of a linear layer, in a layout that its device chose, as it did the type of plain ones.
 struct Matrix {
   Buffer memory;
-  DType type = DType::float32;
+  WeightFormat format;
   int outputs = 0;
   int inputs = 0;
   OwnedTensor bias;  // one row of the activation type, or none
+};
+
+// Rows that a product reads. If it takes them in 8 bits, the operation that makes them writes those too.
+struct Operand : Tensor {
+  Operand(const Tensor& values = {}) : Tensor(values) {}
+
+  void* codes = nullptr;    // of code_bytes, or none
+  bool only_codes = false;  // nothing reads the values, so they need not be written
+
+  const Tensor& values() const { return *this; }
+  // A byte for each value, and a scale for each kScaleBlock of a row.
+  static std::size_t code_bytes(std::size_t rows, int cols) {
+    return rows * (cols + sizeof(float) * ceil_div(cols, kScaleBlock));
+  }
 };
 
 // Where one layer's rotated queries, rotated keys and values go.
@@ -73,6 +87,9 @@ class Device : public std::enable_shared_from_this<Device> {
   // is the same in every run.
   virtual double speed() const = 0;
 
+  // Leaves out the kernels that only some GPUs have. It comes before any other call.
+  virtual void keep_to_portable_kernels() {}
+
   // The most rows that a pass should have, and the size to which one of `rows` is padded.
   virtual int max_pass_rows() const = 0;
   virtual int padded_rows(int rows) const { return rows; }
@@ -88,32 +105,43 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void upload(const void* host, void* to, std::size_t bytes) = 0;
   virtual void download(const void* from, void* host, std::size_t bytes) = 0;
 
-  // Weights. `stored` is their type in the checkpoint.
-  virtual std::size_t matrix_bytes(int outputs, int inputs, DType stored) const = 0;
-  virtual Matrix allocate_matrix(int outputs, int inputs, DType stored) = 0;
-  virtual void fill_matrix(Tensor host, int first_output, const Matrix& matrix) = 0;
+  // Weights
+  virtual std::size_t matrix_bytes(int outputs, int inputs, const WeightFormat& format) const = 0;
+  virtual Matrix allocate_matrix(int outputs, int inputs, const WeightFormat& format) = 0;
+  // `host` has the matrix's encoding and kind of scales, or else is plain, and is quantised row by row.
+  virtual void fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) = 0;
 
-  // out[i] = table[tokens[i]]
+  // Whether a product of so many rows reads an Operand's codes. Without them, it makes its own.
+  virtual bool takes_codes(const Matrix& /*w*/, int /*rows*/) const { return false; }
+  // Writes the codes of x's values, if it has a place for them.
+  virtual void encode(Operand /*x*/) {}
+
+  // out[i] = table[tokens[i]], of plain weights
   virtual void embed(const Matrix& table, Indices tokens, Tensor out) = 0;
   // to[to_rows[i]] = from[from_rows[i]]. An empty list counts from 0; a negative target is skipped.
   virtual void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) = 0;
   // out = x w^T + bias. `out` may be float32.
-  virtual void linear(Tensor x, const Matrix& w, Tensor out) = 0;
+  virtual void linear(Operand x, const Matrix& w, Tensor out) = 0;
   // out = silu(gate) * up, where gate and up are the halves of linear(x, w). May overwrite `both`, which
   // has room for that product.
-  virtual void linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) = 0;
+  virtual void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) = 0;
+  // linear(input, w, delta), then norm(x, delta, ...) of whole rows. `delta` need not be written.
+  virtual void linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight,
+                           float epsilon, Operand out);
 
   // x += y, x *= y and out = silu(x)
   virtual void add(Tensor x, Tensor y) = 0;
   virtual void multiply(Tensor x, Tensor y) = 0;
   virtual void silu(Tensor x, Tensor out) = 0;
   // x *= sigmoid(y), or silu(y)
-  virtual void gate(Tensor x, Tensor y, Gate kind) = 0;
+  virtual void gate(Operand x, Tensor y, Gate kind) = 0;
+  // norm(x, ...) in place, in groups as wide as `weight`, then gate(x, y, silu).
+  virtual void norm_gate(Operand x, Tensor weight, float epsilon, Tensor y);
   // x *= weight, a float32 row that repeats along each row of x.
   virtual void scale(Tensor x, Tensor weight) = 0;
   // Divides each `group` columns of x by their root mean square; `out` may be an input. Given a `weight`,
   // scale(out, weight) follows; given a `delta` too, add(x, delta) comes first. Both round as those do.
-  virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) = 0;
+  virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) = 0;
 
   // A float32 row for each position: its cosines at the float32 `frequencies`, then its sines.
   virtual void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) = 0;

@@ -1,9 +1,9 @@
 // The bytes of quantised keys and values, and how numbers round to them. Kernels of every device share it.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 
+#include "core/small_floats.h"
 #include "core/tensor.h"
 
 namespace ratoon {
@@ -24,23 +24,6 @@ struct KvLayout {
     return round_up(format == KvFormat::tq4 ? scale_at(heads) : codes_at(heads), 32);
   }
 };
-
-// The nearest E4M3 number, with ties to even. What lies beyond 448 saturates, and NaN becomes 448.
-constexpr unsigned fp8_code(float x) {
-  const auto bits = std::bit_cast<std::uint32_t>(x);
-  const std::uint32_t magnitude = bits & 0x7fffffff;
-  const float size = std::bit_cast<float>(magnitude);
-  const unsigned sign = magnitude > 0x7f800000 ? 0 : bits >> 31 << 7;
-  if (!(size < 448)) return sign | 0x7e;
-  // Floats near 2^14 are as far apart as the subnormal codes, so the sum does the rounding.
-  if (size < 0x1p-6F) return sign | (std::bit_cast<std::uint32_t>(size + 0x1p14F) & 15);
-  return sign | (((magnitude + 0x7ffff + (magnitude >> 20 & 1)) >> 20) - (120 << 3));
-}
-
-// Every byte stands for a finite number, so padding does no harm.
-constexpr float fp8_value(unsigned code) {
-  return std::bit_cast<float>(code >> 7 << 31 | (code & 0x7f) << 20) * 0x1p120F;
-}
 
 // A tq4 code is a sign bit above the number of a level, and an even element has the low half of its byte. The
 // levels are the Lloyd-Max centroids of the standard normal distribution, to the nearest 64th.

@@ -12,6 +12,12 @@ constexpr std::array<const char*, 4> kFusedKernels = {"rmsnorm", "swiglu", "rope
 
 }  // namespace
 
+int outputs_of(const Stack& stack) {
+  int outputs = 0;
+  for (const Matrix& w : stack) outputs += w.outputs;
+  return outputs;
+}
+
 void check_fused_kernels(const FusedKernels& names) {
   if (!names) return;
   for (const std::string& name : *names) {
@@ -39,23 +45,50 @@ bool Ops::fused(const std::string& kernel, const std::function<void()>& launch) 
   return wanted_.contains(kernel) && device_.attempt(kernel, launch);
 }
 
-void Ops::rms_norm(Tensor x, Tensor weight, float epsilon, Tensor out) {
-  if (fused("rmsnorm", [&] { device_.norm(x, {}, weight, weight.cols, epsilon, out); })) return;
-  device_.norm(x, {}, {}, weight.cols, epsilon, out);
-  device_.scale(out, weight);
+Operand Ops::operand(Tensor values, std::span<const Matrix> readers, void* room) const {
+  const auto takers =
+      std::ranges::count_if(readers, [&](const Matrix& w) { return device_.takes_codes(w, values.rows); });
+  Operand operand(values);
+  operand.codes = takers > 0 ? room : nullptr;
+  operand.only_codes = takers > 0 && takers == std::ssize(readers);
+  return operand;
 }
 
-void Ops::residual_norm(Tensor x, Tensor delta, Tensor weight, float epsilon, Tensor out) {
-  if (fused("residual_norm", [&] { device_.norm(x, delta, weight, weight.cols, epsilon, out); })) return;
+void Ops::linear(Operand x, const Stack& stack, Tensor out) {
+  for (int first = 0; const Matrix& w : stack) {
+    device_.linear(x, w, out.slice_cols(first, w.outputs));
+    first += w.outputs;
+  }
+}
+
+void Ops::rms_norm(Tensor x, Tensor weight, float epsilon, Operand out) {
+  if (fused("rmsnorm", [&] { device_.norm(x, {}, weight, weight.cols, epsilon, out); })) return;
+  device_.norm(x, {}, {}, weight.cols, epsilon, out.values());
+  device_.scale(out, weight);
+  device_.encode(out);
+}
+
+void Ops::gated_norm(Operand x, Tensor weight, float epsilon, Tensor y) {
+  if (fused("rmsnorm", [&] { device_.norm_gate(x, weight, epsilon, y); })) return;
+  rms_norm(x, weight, epsilon, x.values());
+  device_.gate(x, y, Gate::silu);
+}
+
+void Ops::residual_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
+                        Operand out) {
+  if (fused("residual_norm", [&] { device_.linear_norm(input, w, x, delta, weight, epsilon, out); })) return;
+  device_.linear(input, w, delta);
   device_.add(x, delta);
   rms_norm(x, weight, epsilon, out);
 }
 
-void Ops::swiglu(Tensor x, const Matrix& gate_up, Tensor both, Tensor out) {
-  if (fused("swiglu", [&] { device_.linear_swiglu(x, gate_up, both, out); })) return;
-  device_.linear(x, gate_up, both);
+void Ops::swiglu(Operand x, const Stack& gate_up, Tensor both, Operand out) {
+  if (gate_up.size() == 1 && fused("swiglu", [&] { device_.linear_swiglu(x, gate_up[0], both, out); }))
+    return;
+  linear(x, gate_up, both);
   device_.silu(both.slice_cols(0, out.cols), out);
   device_.multiply(out, both.slice_cols(out.cols, out.cols));
+  device_.encode(out);
 }
 
 void Ops::rope(Tensor qkv, Tensor angles, const QkvTargets& to) {

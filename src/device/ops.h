@@ -13,6 +13,11 @@ using FusedKernels = std::optional<std::vector<std::string>>;
 // Throws InputError unless every name is that of a fused kernel.
 void check_fused_kernels(const FusedKernels& names);
 
+// Matrices that read the same input, whose outputs lie side by side. Those of one format are one matrix.
+using Stack = std::vector<Matrix>;
+
+int outputs_of(const Stack& stack);
+
 // The operations that models are written in. Each runs as one fused kernel if that is switched on and can be
 // launched, and otherwise as the plain operations that define it.
 class Ops {
@@ -23,11 +28,18 @@ class Ops {
   // Those asked for, less those that fell back.
   std::vector<std::string> fused_kernels() const;
 
+  // `values` as these matrices would read them. `room` is for the codes.
+  Operand operand(Tensor values, std::span<const Matrix> readers, void* room) const;
+
+  void linear(Operand x, const Stack& stack, Tensor out);
   // Normalises each group of as many columns as `weight` has.
-  void rms_norm(Tensor x, Tensor weight, float epsilon, Tensor out);
-  // x += delta, then rms_norm.
-  void residual_norm(Tensor x, Tensor delta, Tensor weight, float epsilon, Tensor out);
-  void swiglu(Tensor x, const Matrix& gate_up, Tensor both, Tensor out);
+  void rms_norm(Tensor x, Tensor weight, float epsilon, Operand out);
+  // That in place, then x *= silu(y).
+  void gated_norm(Operand x, Tensor weight, float epsilon, Tensor y);
+  // x += linear(input, w), then rms_norm. May overwrite `delta`, which has room for the product.
+  void residual_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
+                     Operand out);
+  void swiglu(Operand x, const Stack& gate_up, Tensor both, Operand out);
   // May overwrite `qkv`.
   void rope(Tensor qkv, Tensor angles, const QkvTargets& to);
 

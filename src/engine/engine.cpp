@@ -16,6 +16,7 @@ EngineStatus Engine::status() const {
       .device = device_->name(),
       .hardware = device_->hardware(),
       .dtype = device_->dtype(),
+      .quantised = quantised_,
       .attention = own_attention_ ? device_->attention_kernel() : "custom",
       .max_context = limits_.context,
       .memory = memory_,

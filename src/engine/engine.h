@@ -71,7 +71,7 @@ class Engine {
   void plan_memory(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
                    const std::optional<SharedCache>& shared);
   Footprint rehearse(const Architecture& architecture, const Weights& weights, const EngineOptions& options);
-  void build(const Architecture& architecture, Loader& loader);
+  void build(const Architecture& architecture, Loader& loader, const EngineOptions& options);
   Runtime runtime() { return {*device_, ops_, *attention_, recurrence_.get()}; }
   // Gives the device the pass, padded to `rows`.
   PassInputs upload(const Pass& pass, int rows);
@@ -84,6 +84,7 @@ class Engine {
   Drafts drafts_;
   PassLimits limits_;
   MemoryPlan memory_;
+  std::set<std::string> quantised_;
   CacheShape cache_;
   int chunk_tokens_ = 0;
   double doubling_position_ = 0;  // where attention makes a token cost twice as much

@@ -17,9 +17,15 @@ std::size_t graph_budget(const EngineOptions& options) {
   return static_cast<std::size_t>(options.graph_budget_mb) << 20;
 }
 
+Quantising quantising(const EngineOptions& options) {
+  return {encoding_of(options.weights), options.exact_activations};
+}
+
 std::shared_ptr<Device> open_checked(const EngineOptions& options, DType half_type) {
   check_options(options);
-  return open_device(options.device, options.dtype, options.threads, half_type);
+  std::shared_ptr<Device> device = open_device(options.device, options.dtype, options.threads, half_type);
+  if (options.portable_kernels) device->keep_to_portable_kernels();
+  return device;
 }
 
 }  // namespace
@@ -48,8 +54,9 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
       drafts_(drafts),
       own_attention_(!options.attention) {
   plan_memory(architecture, weights, options, shared);
-  Loader loader(*device_, weights, Loader::Mode::load);
-  build(architecture, loader);
+  Loader loader(*device_, weights, quantising(options), Loader::Mode::load);
+  build(architecture, loader, options);
+  quantised_ = loader.quantised();
 
   pool_.emplace(cache_.rows);
   const AttentionSpec spec = model_->attention_spec(cache_.rows, kv_format(options.kv_cache));
@@ -76,16 +83,19 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
   if (options.warm_up) warm_up();
 }
 
-void Engine::build(const Architecture& architecture, Loader& loader) {
-  model_ = architecture.load(loader, {limits_.rows, limits_.outputs, drafts_ == Drafts::yes});
+void Engine::build(const Architecture& architecture, Loader& loader, const EngineOptions& options) {
+  // Only a GPU's few-row product gains from four bits.
+  const bool cheap_drafts =
+      !options.exact_draft_head && device_->is_gpu() && device_->dtype() != DType::float32;
+  model_ = architecture.load(loader, {limits_.rows, limits_.outputs, drafts_ == Drafts::yes, cheap_drafts});
   logits_.emplace(*device_, loader, model_->head());
   inputs_ = loader.scratch(1, 3 * limits_.rows + limits_.outputs, DType::float32);
 }
 
 Footprint Engine::rehearse(const Architecture& architecture, const Weights& weights,
                            const EngineOptions& options) {
-  Loader rehearsal(*device_, weights, Loader::Mode::rehearse);
-  build(architecture, rehearsal);
+  Loader rehearsal(*device_, weights, quantising(options), Loader::Mode::rehearse);
+  build(architecture, rehearsal, options);
   const std::size_t graphs = options.cuda_graphs && device_->has_graphs() ? graph_budget(options) : 0;
   const MemoryPlan fixed{rehearsal.weight_bytes(), 0,
                          rehearsal.scratch_bytes() + device_->workspace_bytes() + graphs};

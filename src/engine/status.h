@@ -2,12 +2,28 @@
 
 #include <cstddef>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "ratoon/dtype.h"
+#include "core/weight_format.h"
+#include "ratoon/options.h"
 
 namespace ratoon {
+
+// What a mode quantises to; plain for none.
+constexpr Encoding encoding_of(WeightMode mode) {
+  switch (mode) {
+    case WeightMode::fp8: return Encoding::fp8;
+    case WeightMode::int8: return Encoding::int8;
+    case WeightMode::nvfp4: return Encoding::nvfp4;
+    default: return Encoding::plain;
+  }
+}
+
+constexpr std::string_view name_of(WeightMode mode) {
+  return mode == WeightMode::automatic ? "auto" : name_of(encoding_of(mode));
+}
 
 // The memory that an engine planned at load, in bytes. The request path adds none on the device.
 struct MemoryPlan {
@@ -31,7 +47,8 @@ struct EngineStatus {
   std::string device;    // "cpu" or "cuda:N"
   std::string hardware;  // the GPU's name, or the instruction set and thread count
   DType dtype = DType::float32;
-  std::string attention;  // the kernel in use
+  std::set<std::string> quantised;  // the encodings of its matrices, other than plain
+  std::string attention;            // the kernel in use
   int max_context = 0;
   MemoryPlan memory;
   std::vector<std::string> fused_kernels;  // asked for, less those that fell back

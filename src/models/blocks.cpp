@@ -1,21 +1,35 @@
 #include "models/blocks.h"
 
+#include <algorithm>
+
 #include "device/kv_format.h"
 
 namespace ratoon {
 
+namespace {
+
+OwnedTensor code_room(Loader& load, int rows, int cols) {
+  return load.scratch(rows, static_cast<int>(ceil_div(Operand::code_bytes(1, cols), sizeof(float))),
+                      DType::float32);
+}
+
+}  // namespace
+
 MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias)
     : norm(load.vector(layer + ".post_attention_layernorm.weight", c.width, c.norm_offset)),
-      gate_up(load.matrix({{layer + ".mlp.gate_proj", c.mlp_width}, {layer + ".mlp.up_proj", c.mlp_width}},
-                          c.width, bias)),
-      down(load.matrix({{layer + ".mlp.down_proj", c.width}}, c.mlp_width, bias)) {}
+      gate_up(load.stack({{layer + ".mlp.gate_proj", c.mlp_width}, {layer + ".mlp.up_proj", c.mlp_width}},
+                         c.width, bias)),
+      down(load.matrix({layer + ".mlp.down_proj", c.width}, c.mlp_width, bias)) {}
 
-TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module) {
-  const Loader::Part input{embedding_module, c.vocab};
-  const Loader::Part output{"lm_head", c.vocab};
-  const bool tied = c.tied_head && !load.differs(output, input, c.width);
-  embedding = load.matrix({input}, c.width);
-  head = tied ? embedding : load.matrix({output}, c.width);
+// A token reads only one row of the embedding, so quantising it would gain no speed.
+TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module)
+    : head_module{"lm_head", c.vocab} {
+  const Loader::Part input{.name = embedding_module, .outputs = c.vocab, .encoding = Encoding::plain};
+  const bool tied = c.tied_head && !load.differs(head_module, input, c.width);
+  if (tied) head_module.name = embedding_module;
+  embedding = load.matrix(input, c.width);
+  head =
+      tied && load.format_of(head_module, c.width).is_plain() ? embedding : load.matrix(head_module, c.width);
 }
 
 Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest, int few_rows)
@@ -28,7 +42,9 @@ Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan,
       hidden_(load.scratch(plan.rows, c_.width)),
       projected_(load.scratch(plan.rows, round_up(widest, 8))),
       gate_up_(load.scratch(plan.rows, 2 * c_.mlp_width)),
-      gated_(load.scratch(plan.rows, c_.mlp_width)) {}
+      gated_(load.scratch(plan.rows, c_.mlp_width)),
+      hidden_codes_(code_room(load, plan.rows, c_.width)),
+      mixed_codes_(code_room(load, plan.rows, std::max(widest, c_.mlp_width))) {}
 
 AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string& kv_format) const {
   SiteSpec site{layers, c_.heads, c_.kv_heads, c_.head_dim, max_rows_, kv_rows};
@@ -42,8 +58,8 @@ AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string&
   return spec.add_site("few", site);
 }
 
-Tensor Blocks::projected(int rows, const Matrix& matrix) const {
-  return {projected_.data, projected_.type, rows, matrix.outputs, round_up(matrix.outputs, 8)};
+Tensor Blocks::projected(int rows, const Stack& stack) const {
+  return {projected_.data, projected_.type, rows, outputs_of(stack), round_up(outputs_of(stack), 8)};
 }
 
 void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass) {
@@ -53,7 +69,7 @@ void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass
 
 Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) {
   const Tensor all = projected(pass.rows(), weights.qkv);
-  run.device.linear(hidden(all.rows), weights.qkv, all);
+  run.ops.linear(hidden(run, all.rows, weights.qkv), weights.qkv, all);
   const Tensor q = all.slice_cols(0, c_.q_width());
   const Tensor k = all.slice_cols(q.cols, c_.kv_width());
   if (weights.q_norm) {
@@ -73,14 +89,13 @@ Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int laye
   return all;
 }
 
-void Blocks::finish(Runtime& run, Tensor mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
-                    Tensor next_norm, Tensor out) {
-  const Tensor h = hidden(x.rows);
-  run.device.linear(mixed, output, h);
-  run.ops.residual_norm(x, h, mlp.norm, c_.epsilon, h);
-  run.ops.swiglu(h, mlp.gate_up, gate_up_.top(x.rows), gated_.top(x.rows));
-  run.device.linear(gated_.top(x.rows), mlp.down, h);
-  run.ops.residual_norm(x, h, next_norm, c_.epsilon, out);
+void Blocks::finish(Runtime& run, Operand mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
+                    Tensor next_norm, Operand out) {
+  const Operand h = hidden(run, x.rows, mlp.gate_up);
+  const Operand gated = this->mixed(run, gated_.top(x.rows), mlp.down);
+  run.ops.residual_norm(mixed, output, x, h, mlp.norm, c_.epsilon, h);
+  run.ops.swiglu(h, mlp.gate_up, gate_up_.top(x.rows), gated);
+  run.ops.residual_norm(gated, mlp.down, x, h, next_norm, c_.epsilon, out);
 }
 
 }  // namespace ratoon

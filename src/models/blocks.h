@@ -8,7 +8,7 @@
 namespace ratoon {
 
 struct AttentionWeights {
-  Matrix qkv;  // a model may stack more after the values
+  Stack qkv;  // a model may stack more after the values
   Matrix output;
   OwnedTensor q_norm, k_norm;  // none, or both
 };
@@ -17,12 +17,14 @@ struct MlpWeights {
   MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias = false);
 
   OwnedTensor norm;
-  Matrix gate_up, down;
+  Stack gate_up;
+  Matrix down;
 };
 
 struct TokenMatrices {
   TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
 
+  Loader::Part head_module;
   Matrix embedding, head;
 };
 
@@ -40,8 +42,15 @@ class Blocks {
   Tensor residual(int rows) const { return residual_.top(rows); }
   // The normalised state that a block reads, and then the block's output.
   Tensor hidden(int rows) const { return hidden_.top(rows); }
-  // Room for the product of `hidden` with a matrix.
-  Tensor projected(int rows, const Matrix& matrix) const;
+  // The same, and a mixer's result, as these matrices read them.
+  Operand hidden(Runtime& run, int rows, const Stack& readers) const {
+    return run.ops.operand(hidden(rows), readers, hidden_codes_.data);
+  }
+  Operand mixed(Runtime& run, Tensor values, const Matrix& reader) const {
+    return run.ops.operand(values, {&reader, 1}, mixed_codes_.data);
+  }
+  // Room for the product of `hidden` with a stack.
+  Tensor projected(int rows, const Stack& stack) const;
   Tensor queries(void* slot, int rows) const { return {slot, hidden_.type, rows, c_.q_width()}; }
 
   // Fills `residual`, and works out the pass's rotations.
@@ -50,13 +59,14 @@ class Blocks {
   Tensor store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass);
   // The rest of a layer, from its mixer's result: adds its projection and the MLP to `x`, and leaves the
   // next normalised state in `out`.
-  void finish(Runtime& run, Tensor mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
-              Tensor next_norm, Tensor out);
+  void finish(Runtime& run, Operand mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
+              Tensor next_norm, Operand out);
 
  private:
   DecoderConfig c_;
   int max_rows_, few_rows_;
-  OwnedTensor frequencies_, angles_, residual_, hidden_, projected_, gate_up_, gated_;
+  OwnedTensor frequencies_, angles_, residual_, hidden_, projected_, gate_up_, gated_, hidden_codes_,
+      mixed_codes_;
 };
 
 }  // namespace ratoon

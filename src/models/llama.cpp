@@ -23,10 +23,10 @@ struct Layer {
   Layer(Loader& load, const LlamaConfig& c, const std::string& name)
       : norm(load.vector(name + ".input_layernorm.weight", c.width)), mlp(load, c, name, c.mlp_bias) {
     const std::string attn = name + ".self_attn.";
-    attention.qkv = load.matrix(
+    attention.qkv = load.stack(
         {{attn + "q_proj", c.q_width()}, {attn + "k_proj", c.kv_width()}, {attn + "v_proj", c.kv_width()}},
         c.width, c.qkv_bias);
-    attention.output = load.matrix({{attn + "o_proj", c.width}}, c.q_width(), c.output_bias);
+    attention.output = load.matrix({attn + "o_proj", c.width}, c.q_width(), c.output_bias);
     if (c.head_norms) {
       attention.q_norm = load.vector(attn + "q_norm.weight", c.head_dim);
       attention.k_norm = load.vector(attn + "k_norm.weight", c.head_dim);
@@ -68,11 +68,12 @@ class Llama final : public Model {
   void advance(Runtime& run, const PassInputs& pass) override {
     const Tensor x = blocks_.residual(pass.rows());
     blocks_.embed(run, tokens_.embedding, pass);
-    run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, blocks_.hidden(x.rows));
+    run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, input_of(run, 0, x.rows));
     for (int i = 0;; ++i) {
       blocks_.store_qkv(run, layers_[i].attention, i, pass);
       if (i + 1 == c_.layers) break;
-      finish(run, blocks_.site_for(pass), i, pass.spans, x, layers_[i + 1].norm);
+      finish(run, blocks_.site_for(pass), i, pass.spans, x, layers_[i + 1].norm,
+             input_of(run, i + 1, x.rows));
     }
   }
 
@@ -84,18 +85,21 @@ class Llama final : public Model {
     const Tensor x = output_residual_.top(static_cast<int>(pass.outputs.size()));
     run.device.copy_rows(blocks_.residual(pass.rows()), pass.outputs, x, {});
     run.device.copy_rows(queries(blocks_.site_for(pass)), pass.outputs, queries(kReadout), {});
-    finish(run, kReadout, last, pass.output_spans, x, final_norm_);
+    finish(run, kReadout, last, pass.output_spans, x, final_norm_, blocks_.hidden(x.rows));
     return blocks_.hidden(x.rows);
   }
 
   const Matrix& head() const override { return tokens_.head; }
 
  private:
+  Operand input_of(Runtime& run, int i, int rows) {
+    return blocks_.hidden(run, rows, layers_[i].attention.qkv);
+  }
+
   void finish(Runtime& run, const char* site, int i, std::span<const AttentionSpan> spans, Tensor x,
-              Tensor next_norm) {
+              Tensor next_norm, Operand out) {
     const Tensor attended = blocks_.queries(run.attention.run(site, i, spans, run.device.stream()), x.rows);
-    blocks_.finish(run, attended, layers_[i].attention.output, layers_[i].mlp, x, next_norm,
-                   blocks_.hidden(x.rows));
+    blocks_.finish(run, attended, layers_[i].attention.output, layers_[i].mlp, x, next_norm, out);
   }
 
   LlamaConfig c_;

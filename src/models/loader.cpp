@@ -1,11 +1,27 @@
 #include "models/loader.h"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "core/convert.h"
 #include "core/error.h"
 
 namespace ratoon {
+
+namespace {
+
+// Kernels move so many outputs at a time.
+constexpr int kAlignment = 8;
+
+int stored_outputs(const Loader::Part& part) { return part.block > 0 ? 2 * part.outputs : part.outputs; }
+
+bool can_join(const WeightFormat& a, const WeightFormat& b) {
+  return a.encoding == b.encoding && (a.block_rows > 0) == (b.block_rows > 0) &&
+         a.rounds_inputs == b.rounds_inputs;
+}
+
+}  // namespace
 
 OwnedTensor Loader::allocate(DType type, int rows, int cols, std::size_t& total) {
   const Tensor shape{nullptr, type, rows, cols};
@@ -26,39 +42,85 @@ void Loader::require_absent(const std::string& name) const {
   if (has(name)) fail("config.json: describes a model without tensor \"{}\", which the weights have", name);
 }
 
-Matrix Loader::matrix(const std::vector<Part>& parts, int inputs, bool bias) {
-  const auto shape_of = [&](const Part& part) {
-    return std::vector<std::int64_t>{part.block > 0 ? 2 * part.outputs : part.outputs, inputs};
-  };
-  std::optional<DType> stored;
+WeightFormat Loader::format_of(const Part& part, int inputs) const {
+  WeightFormat format = weights_.check_matrix(part.name, stored_outputs(part), inputs);
+  const bool asked = !part.encoding && quantising_.encoding != Encoding::plain;
+  Encoding encoding = asked ? quantising_.encoding : part.encoding.value_or(format.encoding);
+  if (inputs % kGroup != 0) encoding = Encoding::plain;
+  if (encoding != format.encoding) format = {encoding};
+  const bool in_bytes = encoding == Encoding::fp8 || encoding == Encoding::int8;
+  format.rounds_inputs = in_bytes && (asked || format.rounds_inputs) && !quantising_.exact_activations;
+  return format;
+}
+
+Stack Loader::stack(const std::vector<Part>& parts, int inputs, bool bias) {
+  // The parts of each matrix, and its format.
+  std::vector<std::pair<std::span<const Part>, WeightFormat>> runs;
+  bool aligned = true;
+  for (int before = 0, in_run = 0; const Part& part : parts) {
+    const WeightFormat own = format_of(part, inputs);
+    if (runs.empty() || !can_join(runs.back().second, own)) {
+      runs.emplace_back(std::span(&part, 0), own);
+      aligned = aligned && before % kAlignment == 0;
+      in_run = 0;
+    }
+    auto& [run, format] = runs.back();
+    run = {run.data(), run.size() + 1};
+    if (format.type != own.type) format.type = DType::float32;
+    // A part that starts inside a block of scales makes the blocks lower.
+    if (own.block_rows > 0)
+      format.block_rows = std::gcd(std::gcd(format.block_rows, own.block_rows), std::gcd(in_run, part.block));
+    aligned = aligned && format.block_rows % kAlignment == 0;
+    before += part.outputs;
+    in_run += part.outputs;
+  }
+  if (!aligned) runs = {{parts, {}}};
+
+  Stack stack;
+  stack.reserve(runs.size());
+  for (const auto& [run, format] : runs) stack.push_back(joined(run, inputs, format, bias));
+  return stack;
+}
+
+Matrix Loader::joined(std::span<const Part> parts, int inputs, const WeightFormat& format, bool bias) {
   int outputs = 0;
   for (const Part& part : parts) {
-    const DType type = weights_.check(part.name + ".weight", shape_of(part));
-    stored = stored.value_or(type) == type ? type : DType::float32;
     if (bias) weights_.check(part.name + ".bias", {part.outputs});
     if (!bias) require_absent(part.name + ".bias");
+    if (!format.is_plain() && !part.encoding) quantised_.insert(name_of(format.encoding));
     outputs += part.outputs;
   }
   matrix_elements_ += static_cast<std::size_t>(outputs) * inputs;
-  weight_bytes_ += device_.matrix_bytes(outputs, inputs, *stored);
-  Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, *stored)
-                                      : Matrix{{}, *stored, outputs, inputs};
+  weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
+  Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
+                                      : Matrix{{}, format, outputs, inputs};
   if (bias) matrix.bias = allocate(device_.dtype(), 1, outputs, weight_bytes_);
   if (mode_ == Mode::rehearse) return matrix;
 
-  int first = 0;
-  for (const Part& part : parts) {
-    const OwnedTensor host = weights_.read(part.name + ".weight", shape_of(part));
+  for (int first = 0; const Part& part : parts) {
+    const HostMatrix host = weights_.read_matrix(part.name, stored_outputs(part), inputs);
     const int block = part.block > 0 ? part.block : part.outputs;
-    for (int row = 0; row < part.outputs; row += block) {
-      device_.fill_matrix(host.slice_rows(2 * row + part.first_block * block, block), first + row, matrix);
-    }
+    for (int row = 0; row < part.outputs; row += block)
+      fill(host.slice_rows(2 * row + part.first_block * block, block), first + row, matrix);
     if (bias)
       fill(weights_.read(part.name + ".bias", {part.outputs}), 0,
            matrix.bias.slice_cols(first, part.outputs));
     first += part.outputs;
   }
   return matrix;
+}
+
+void Loader::fill(const HostMatrix& host, int first_output, const Matrix& matrix) {
+  if (host.format.is_plain() || host.format.encoding == matrix.format.encoding)
+    return device_.fill_matrix(host, first_output, matrix);
+  // One encoding becomes another through the numbers that it stands for.
+  constexpr int kRowsAtOnce = 256;
+  std::vector<float> values(static_cast<std::size_t>(kRowsAtOnce) * host.cols);
+  for (int first = 0; first < host.rows; first += kRowsAtOnce) {
+    const Tensor some{values.data(), DType::float32, std::min(kRowsAtOnce, host.rows - first), host.cols};
+    for (int row = 0; row < some.rows; ++row) host.decode(first + row, static_cast<float*>(some.at(row)));
+    device_.fill_matrix(some, first_output + first, matrix);
+  }
 }
 
 OwnedTensor Loader::flattened(const std::string& name, const std::vector<std::int64_t>& shape, float offset) {
@@ -81,7 +143,10 @@ OwnedTensor Loader::scratch(int rows, int cols, std::optional<DType> type) {
 }
 
 bool Loader::differs(const Part& module, const Part& original, int inputs) const {
-  if (!weights_.has(module.name + ".weight")) return false;
+  if (!has_matrix(module.name)) return false;
+  for (const Part& part : {module, original}) {
+    if (!weights_.check_matrix(part.name, part.outputs, inputs).is_plain()) return true;
+  }
   const OwnedTensor left = weights_.read(module.name + ".weight", {module.outputs, inputs});
   const OwnedTensor right = weights_.read(original.name + ".weight", {original.outputs, inputs});
   return left.type != right.type || std::memcmp(left.data, right.data, left.bytes()) != 0;

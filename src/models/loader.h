@@ -5,9 +5,14 @@
 #include <vector>
 
 #include "checkpoint/weights.h"
-#include "device/device.h"
+#include "device/ops.h"
 
 namespace ratoon {
+
+struct Quantising {
+  Encoding encoding = Encoding::plain;  // which leaves each matrix as it is stored
+  bool exact_activations = false;
+};
 
 // Puts a model's parameters and activations on a device. A model is built twice: first as a rehearsal, which
 // checks every tensor and adds up the bytes but reads and allocates nothing.
@@ -22,13 +27,18 @@ class Loader {
     // If positive, the module has twice the outputs, in blocks of this many, and every other one is taken.
     int block = 0;
     int first_block = 0;
+    // Outranks how it is stored, and what the rest of the model is quantised to.
+    std::optional<Encoding> encoding;
   };
 
-  Loader(Device& device, const Weights& weights, Mode mode)
-      : device_(device), weights_(weights), mode_(mode) {}
+  Loader(Device& device, const Weights& weights, Quantising quantising, Mode mode)
+      : device_(device), weights_(weights), quantising_(quantising), mode_(mode) {}
 
-  // Modules that read the same input, stacked so that one product serves them all.
-  Matrix matrix(const std::vector<Part>& parts, int inputs, bool bias = false);
+  Matrix matrix(const Part& part, int inputs, bool bias = false) { return stack({part}, inputs, bias)[0]; }
+  // Modules that read the same input, joined so that as few products as can be serve them all.
+  Stack stack(const std::vector<Part>& parts, int inputs, bool bias = false);
+  // What `part` would be kept as.
+  WeightFormat format_of(const Part& part, int inputs) const;
   // A tensor plus `offset`, as a float32 row.
   OwnedTensor vector(const std::string& name, int size, float offset = 0) {
     return flattened(name, {size}, offset);
@@ -39,22 +49,29 @@ class Loader {
   OwnedTensor scratch(int rows, int cols, std::optional<DType> type = {});
 
   bool has(const std::string& name) const { return weights_.has(name); }
+  bool has_matrix(const std::string& module) const { return weights_.has_matrix(module); }
   // For a tensor that would change the answers, were the config to mention it.
   void require_absent(const std::string& name) const;
   // Whether the checkpoint has a matrix `module` that is no copy of `original`.
   bool differs(const Part& module, const Part& original, int inputs) const;
 
+  // The encodings, other than plain, of the parts that name none.
+  const std::set<std::string>& quantised() const { return quantised_; }
   std::size_t matrix_elements() const { return matrix_elements_; }
   std::size_t weight_bytes() const { return weight_bytes_; }
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
+  Matrix joined(std::span<const Part> parts, int inputs, const WeightFormat& format, bool bias);
+  void fill(const HostMatrix& host, int first_output, const Matrix& matrix);
   OwnedTensor allocate(DType type, int rows, int cols, std::size_t& total);
   void fill(const OwnedTensor& stored, float offset, const Tensor& row);
 
   Device& device_;
   const Weights& weights_;
+  Quantising quantising_;
   Mode mode_;
+  std::set<std::string> quantised_;
   std::size_t matrix_elements_ = 0;
   std::size_t weight_bytes_ = 0;
   std::size_t scratch_bytes_ = 0;

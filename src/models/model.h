@@ -11,7 +11,8 @@ namespace ratoon {
 struct ModelPlan {
   int rows = 0;  // the most in one pass
   int outputs = 0;
-  bool drafts = false;  // load the MTP head, if there is one
+  bool drafts = false;        // load the MTP head, if there is one
+  bool cheap_drafts = false;  // and give it a 4-bit copy of the output head
 };
 
 // A pass as a model sees it: spans packed end to end, then padding.
@@ -47,6 +48,8 @@ class DraftHead {
   virtual void follow(Runtime& run, const PassInputs& pass) = 0;
   // Runs the head alone on a planned pass of one token. Its result is also the next previous_state(0).
   virtual Tensor draft(Runtime& run, const PassInputs& pass) = 0;
+  // Turns that result into logits.
+  virtual const Matrix& vocabulary() const = 0;
 };
 
 // A language model on a device: the weights, and a pass's activations.

@@ -48,31 +48,37 @@ struct HybridConfig : DecoderConfig {
 
 // [q | k | v | gate]. The checkpoint has each head's gate after its query.
 AttentionWeights load_attention(Loader& load, const HybridConfig& c, const std::string& name) {
-  return {load.matrix({{name + "q_proj", c.q_width(), c.head_dim, 0},
-                       {name + "k_proj", c.kv_width()},
-                       {name + "v_proj", c.kv_width()},
-                       {name + "q_proj", c.q_width(), c.head_dim, 1}},
-                      c.width),
-          load.matrix({{name + "o_proj", c.width}}, c.q_width()),
+  return {load.stack({{name + "q_proj", c.q_width(), c.head_dim, 0},
+                      {name + "k_proj", c.kv_width()},
+                      {name + "v_proj", c.kv_width()},
+                      {name + "q_proj", c.q_width(), c.head_dim, 1}},
+                     c.width),
+          load.matrix({name + "o_proj", c.width}, c.q_width()),
           load.vector(name + "q_norm.weight", c.head_dim, 1),
           load.vector(name + "k_norm.weight", c.head_dim, 1)};
 }
 
+// Never quantised: it is small, and the state would carry its errors far.
+Loader::Part gate_part(const HybridConfig& c, const std::string& name) {
+  return {.name = name, .outputs = c.delta.value_heads, .encoding = Encoding::plain};
+}
+
 struct DeltaNet {
   DeltaNet(Loader& load, const HybridConfig& c, const std::string& name)
-      : input(load.matrix({{name + "in_proj_qkv", c.delta.channels()},
-                           {name + "in_proj_z", c.value_width()},
-                           {name + "in_proj_a", c.delta.value_heads},
-                           {name + "in_proj_b", c.delta.value_heads}},
-                          c.width)),
-        output(load.matrix({{name + "out_proj", c.width}}, c.value_width())),
+      : input(load.stack({{name + "in_proj_qkv", c.delta.channels()},
+                          {name + "in_proj_z", c.value_width()},
+                          gate_part(c, name + "in_proj_a"),
+                          gate_part(c, name + "in_proj_b")},
+                         c.width)),
+        output(load.matrix({name + "out_proj", c.width}, c.value_width())),
         taps(load.flattened(name + "conv1d.weight", {c.delta.channels(), 1, RecurrenceSpec::kTaps})),
         a_log(load.vector(name + "A_log", c.delta.value_heads)),
         dt_bias(load.vector(name + "dt_bias", c.delta.value_heads)),
         norm(load.vector(name + "norm.weight", c.delta.value_dim)),
         kept(load.scratch(Recurrence::kFewRows, round_up(c.delta_width(), 8))) {}
 
-  Matrix input, output;
+  Stack input;
+  Matrix output;
   OwnedTensor taps, a_log, dt_bias, norm;
   OwnedTensor kept;  // the inputs of the last pass of few rows, for `replay`
 };
@@ -87,6 +93,8 @@ struct Layer {
     }
   }
 
+  const Stack& input() const { return delta ? delta->input : attention.qkv; }
+
   OwnedTensor norm;
   AttentionWeights attention;
   std::optional<DeltaNet> delta;
@@ -95,18 +103,25 @@ struct Layer {
 };
 
 struct Mtp {
-  Mtp(Loader& load, const HybridConfig& c, int rows, int index)
+  Mtp(Loader& load, const HybridConfig& c, const ModelPlan& plan, const TokenMatrices& tokens, int index)
       : embedding_norm(load.vector("mtp.pre_fc_norm_embedding.weight", c.width, 1)),
         state_norm(load.vector("mtp.pre_fc_norm_hidden.weight", c.width, 1)),
         final_norm(load.vector("mtp.norm.weight", c.width, 1)),
-        join(load.matrix({{"mtp.fc", c.width}}, 2 * c.width)),
+        join(load.matrix({"mtp.fc", c.width}, 2 * c.width)),
         layer(load, c, "mtp.layers.0", true, index),
-        pairs(load.scratch(rows, 2 * c.width)) {}
+        pairs(load.scratch(plan.rows, 2 * c.width)),
+        head(tokens.head) {
+    Loader::Part copy = tokens.head_module;
+    copy.encoding = Encoding::nvfp4;
+    if (plan.cheap_drafts && load.format_of(copy, c.width).encoding != head.format.encoding)
+      head = load.matrix(copy, c.width);
+  }
 
   OwnedTensor embedding_norm, state_norm, final_norm;
   Matrix join;
   Layer layer;
   OwnedTensor pairs;
+  Matrix head;
 };
 
 class Hybrid final : public Model, DraftHead {
@@ -128,7 +143,7 @@ class Hybrid final : public Model, DraftHead {
     }
     load.require_absent(prefix_ + "layers." + std::to_string(c_.layers) + ".input_layernorm.weight");
     // Its keys and values are one more layer of the model's sites, in the rows of the tokens that it embeds.
-    if (plan.drafts && load.has("mtp.fc.weight")) mtp_.emplace(load, c_, plan.rows, attention_layers_++);
+    if (plan.drafts && load.has_matrix("mtp.fc")) mtp_.emplace(load, c_, plan, tokens_, attention_layers_++);
   }
 
   AttentionSpec attention_spec(int kv_rows, const std::string& kv_format) const override {
@@ -145,14 +160,15 @@ class Hybrid final : public Model, DraftHead {
   void advance(Runtime& run, const PassInputs& pass) override {
     const Tensor x = blocks_.residual(pass.rows());
     blocks_.embed(run, tokens_.embedding, pass);
-    run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, blocks_.hidden(x.rows));
+    run.ops.rms_norm(x, layers_[0].norm, c_.epsilon, blocks_.hidden(run, x.rows, layers_[0].input()));
     for (int i = 0; i < c_.layers; ++i) {
       const Layer& layer = layers_[i];
       const bool last = i + 1 == c_.layers;
       blocks_.finish(run, layer.delta ? delta_net(run, layer, x.rows) : attend(run, layer, pass),
                      layer.delta ? layer.delta->output : layer.attention.output, layer.mlp, x,
                      last ? final_norm_ : layers_[i + 1].norm,
-                     last ? states_.slice_rows(1, x.rows) : blocks_.hidden(x.rows));
+                     last ? Operand(states_.slice_rows(1, x.rows))
+                          : blocks_.hidden(run, x.rows, layers_[i + 1].input()));
     }
   }
 
@@ -172,22 +188,21 @@ class Hybrid final : public Model, DraftHead {
   DraftHead* draft_head() override { return mtp_ ? static_cast<DraftHead*>(this) : nullptr; }
 
  private:
-  Tensor attend(Runtime& run, const Layer& layer, const PassInputs& pass) {
+  Operand attend(Runtime& run, const Layer& layer, const PassInputs& pass) {
     const Tensor all = blocks_.store_qkv(run, layer.attention, layer.index, pass);
-    const Tensor attended = blocks_.queries(
-        run.attention.run(blocks_.site_for(pass), layer.index, pass.spans, run.device.stream()), all.rows);
+    void* slot = run.attention.run(blocks_.site_for(pass), layer.index, pass.spans, run.device.stream());
+    const Operand attended = blocks_.mixed(run, blocks_.queries(slot, all.rows), layer.attention.output);
     run.device.gate(attended, all.slice_cols(all.cols - attended.cols, attended.cols), Gate::sigmoid);
     return attended;
   }
 
-  Tensor delta_net(Runtime& run, const Layer& layer, int rows) {
+  Operand delta_net(Runtime& run, const Layer& layer, int rows) {
     const DeltaNet& delta = *layer.delta;
     const Tensor inputs = rows <= Recurrence::kFewRows ? delta.kept.top(rows).slice_cols(0, c_.delta_width())
                                                        : blocks_.projected(rows, delta.input);
-    run.device.linear(blocks_.hidden(rows), delta.input, inputs);
-    const Tensor mixed = recur(run, layer, inputs);
-    run.ops.rms_norm(mixed, delta.norm, c_.epsilon, mixed);
-    run.device.gate(mixed, inputs.slice_cols(c_.delta.channels(), mixed.cols), Gate::silu);
+    run.ops.linear(blocks_.hidden(run, rows, delta.input), delta.input, inputs);
+    const Operand mixed = blocks_.mixed(run, recur(run, layer, inputs), delta.output);
+    run.ops.gated_norm(mixed, delta.norm, c_.epsilon, inputs.slice_cols(c_.delta.channels(), mixed.cols));
     return mixed;
   }
 
@@ -201,6 +216,8 @@ class Hybrid final : public Model, DraftHead {
   }
 
   Tensor previous_state(int row) const override { return states_.slice_rows(row, 1); }
+
+  const Matrix& vocabulary() const override { return mtp_->head; }
 
   // The head has one layer, so its keys and values need no attention.
   void follow(Runtime& run, const PassInputs& pass) override {
@@ -224,7 +241,7 @@ class Hybrid final : public Model, DraftHead {
     run.ops.rms_norm(x, mtp_->embedding_norm, c_.epsilon, pairs.slice_cols(0, x.cols));
     run.ops.rms_norm(states_.top(x.rows), mtp_->state_norm, c_.epsilon, pairs.slice_cols(x.cols, x.cols));
     run.device.linear(pairs, mtp_->join, x);
-    run.ops.rms_norm(x, mtp_->layer.norm, c_.epsilon, blocks_.hidden(x.rows));
+    run.ops.rms_norm(x, mtp_->layer.norm, c_.epsilon, blocks_.hidden(run, x.rows, mtp_->layer.input()));
     return x;
   }
 

@@ -22,7 +22,7 @@ class Operations : public test::OnTarget {
     std::vector<char> bytes(values.size() * size_of(stored));
     convert(values.data(), DType::float32, bytes.data(), stored, values.size());
     const Tensor host{bytes.data(), stored, outputs, inputs};
-    Matrix made = device_->allocate_matrix(outputs, inputs, stored);
+    Matrix made = device_->allocate_matrix(outputs, inputs, {.type = stored});
     device_->fill_matrix(host.top(5), 0, made);
     device_->fill_matrix(host.slice_rows(5, outputs - 5), 5, made);
     if (!bias.empty()) made.bias = tensor(bias, outputs);
@@ -83,7 +83,7 @@ TEST_P(Operations, Swiglu) {
   for (const auto& fused : fused_and_plain()) {
     const OwnedTensor out = device_->allocate_tensor(dtype(), kRows, kWidth);
     Ops(*device_, fused)
-        .swiglu(tensor(x, kInputs), matrix(w, kInputs, bias),
+        .swiglu(tensor(x, kInputs), {matrix(w, kInputs, bias)},
                 device_->allocate_tensor(dtype(), kRows, 2 * kWidth), out);
     expect_close(read(out), wanted, 4);
   }
@@ -121,22 +121,25 @@ TEST_P(Operations, RmsNormOverRowsAndHeads) {
 }
 
 TEST_P(Operations, ResidualNormRoundsAsTheUnfusedPairDoes) {
-  for (const int cols : {72, 5128}) {
-    const Values x = random(5 * cols);
-    const Values delta = random(5 * cols, 0.1F);
+  for (const auto& [rows, inputs, cols] : {std::tuple{5, 8, 72}, {5, 8, 5128}, {20, 2048, 72}}) {
+    const Values x = random(rows * cols);
+    const Values input = random(rows * inputs);
+    const Values w = random(cols * inputs, 0.1F / std::sqrt(inputs));
     const OwnedTensor weight = tensor(random(cols), cols, DType::float32);
     const auto run = [&](const std::vector<std::string>& fused) {
       const OwnedTensor sum = tensor(x, cols);
-      const OwnedTensor out = tensor(delta, cols);
-      Ops(*device_, fused).residual_norm(sum, out, weight, 1e-6F, out);
+      const OwnedTensor out = tensor(x, cols);
+      Ops(*device_, fused)
+          .residual_norm(tensor(input, inputs), matrix(w, inputs), sum, out, weight, 1e-6F, out);
       return std::pair(read(sum), read(out));
     };
     const auto fused = run({"residual_norm"});
     EXPECT_EQ(fused, run({"rmsnorm"}));
     EXPECT_EQ(fused, run({}));
-    Wanted sum(x.size());
-    std::ranges::transform(x, delta, sum.begin(), std::plus<double>());
-    expect_close(fused.first, sum, 1);
+    Wanted sum = product(input, w, inputs);
+    std::ranges::transform(x, sum, sum.begin(), std::plus<double>());
+    // The product is rounded too, and is under a half.
+    expect_close(fused.first, sum, 1.5);
   }
 }
 

@@ -185,11 +185,11 @@ void tiled_product(CpuDevice& device, int threads, const Tensor& x, const Matrix
 
 }  // namespace
 
-void CpuDevice::linear(Tensor x, const Matrix& w, Tensor out) {
+void CpuDevice::linear(Operand x, const Matrix& w, Tensor out) {
   tiled_product(*this, pool_.size(), x, w, 0, out);
 }
 
-void CpuDevice::linear_swiglu(Tensor x, const Matrix& w, Tensor /*both*/, Tensor out) {
+void CpuDevice::linear_swiglu(Operand x, const Matrix& w, Tensor /*both*/, Operand out) {
   tiled_product(*this, pool_.size(), x, w, out.cols, out);
 }
 
@@ -201,7 +201,7 @@ void CpuDevice::silu(Tensor x, Tensor out) {
   });
 }
 
-void CpuDevice::gate(Tensor x, Tensor y, Gate kind) {
+void CpuDevice::gate(Operand x, Tensor y, Gate kind) {
   for_rows(x.rows, x.cols, [&](int row) {
     std::vector<float> factors(x.cols);
     HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(y, row).data(), x.cols, kind, factors.data());

@@ -22,7 +22,7 @@ float sum_of_squares(const float* x, int count) {
 
 }  // namespace
 
-void CpuDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) {
+void CpuDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) {
   for_rows(x.rows, x.cols, [&](int row) {
     FloatRow input(x, row);
     float* values = input.data();

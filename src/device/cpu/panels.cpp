@@ -22,23 +22,23 @@ void copy_strided(const void* from, int from_step, void* to, int to_step, int co
 }
 
 void read_output(const Matrix& matrix, int output, void* to, DType to_type) {
-  std::vector<std::byte> stored(matrix.inputs * size_of(matrix.type));
+  std::vector<std::byte> stored(matrix.inputs * size_of(matrix.format.type));
   copy_strided(panel_of(matrix, output / kPanel).at(0, output % kPanel), kPanel, stored.data(), 1,
-               matrix.inputs, matrix.type);
-  convert(stored.data(), matrix.type, to, to_type, matrix.inputs);
+               matrix.inputs, matrix.format.type);
+  convert(stored.data(), matrix.format.type, to, to_type, matrix.inputs);
 }
 
 }  // namespace
 
-std::size_t CpuDevice::matrix_bytes(int outputs, int inputs, DType stored) const {
-  return Tensor{nullptr, stored, round_up(outputs, kPanel), inputs}.bytes();
+std::size_t CpuDevice::matrix_bytes(int outputs, int inputs, const WeightFormat& format) const {
+  return Tensor{nullptr, format.type, round_up(outputs, kPanel), inputs}.bytes();
 }
 
-Matrix CpuDevice::allocate_matrix(int outputs, int inputs, DType stored) {
-  return {allocate(matrix_bytes(outputs, inputs, stored)), stored, outputs, inputs};
+Matrix CpuDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& format) {
+  return {allocate(matrix_bytes(outputs, inputs, format)), format, outputs, inputs};
 }
 
-void CpuDevice::fill_matrix(Tensor host, int first_output, const Matrix& matrix) {
+void CpuDevice::fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) {
   constexpr int kInputs = 256;  // the part of a panel that stays in the first cache
   const int end = first_output + host.rows;
   const int first_panel = first_output / kPanel;
@@ -49,8 +49,9 @@ void CpuDevice::fill_matrix(Tensor host, int first_output, const Matrix& matrix)
       const int count = std::min(kInputs, host.cols - input);
       for (int output = std::max(first_output, index * kPanel); output < std::min(end, (index + 1) * kPanel);
            ++output) {
-        convert(host.at(output - first_output, input), host.type, workspace, matrix.type, count);
-        copy_strided(workspace, 1, panel.at(input, output % kPanel), kPanel, count, matrix.type);
+        convert(host.values.at(output - first_output, input), host.values.type, workspace, matrix.format.type,
+                count);
+        copy_strided(workspace, 1, panel.at(input, output % kPanel), kPanel, count, matrix.format.type);
       }
     }
   });

@@ -10,8 +10,8 @@ constexpr int kPanel = 32;
 
 // One panel, with a row for each input.
 inline Tensor panel_of(const Matrix& matrix, int panel) {
-  const Tensor first{matrix.memory.get(), matrix.type, matrix.inputs, kPanel};
-  return {first.at(std::int64_t{panel} * matrix.inputs), matrix.type, matrix.inputs, kPanel};
+  const Tensor first{matrix.memory.get(), matrix.format.type, matrix.inputs, kPanel};
+  return {first.at(std::int64_t{panel} * matrix.inputs), matrix.format.type, matrix.inputs, kPanel};
 }
 
 }  // namespace ratoon::cpu

@@ -79,7 +79,7 @@ struct Product {
   Product(cublasLtHandle_t handle, const Tensor& input, const Matrix& matrix, const Tensor& output)
       : operation(make(RATOON_BLAS(cublasLtMatmulDescCreate), RATOON_BLAS(cublasLtMatmulDescDestroy),
                        CUBLAS_COMPUTE_32F, CUDA_R_32F)),
-        w(layout_of({nullptr, matrix.type, matrix.outputs, matrix.inputs})),
+        w(layout_of({nullptr, matrix.format.type, matrix.outputs, matrix.inputs})),
         x(layout_of(input)),
         out(layout_of(output)) {
     set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);

@@ -77,23 +77,23 @@ const Buffer& CudaDevice::workspace() {
   return workspace_;
 }
 
-std::size_t CudaDevice::matrix_bytes(int outputs, int inputs, DType /*stored*/) const {
+std::size_t CudaDevice::matrix_bytes(int outputs, int inputs, const WeightFormat& /*format*/) const {
   // Kernels move 8 elements at a time, and every width of a model is some matrix's inputs.
   if (inputs % 8 != 0) fail("on a GPU a model's widths must be multiples of 8, not {}; use the CPU", inputs);
   return Tensor{nullptr, dtype(), outputs, inputs}.bytes();
 }
 
-Matrix CudaDevice::allocate_matrix(int outputs, int inputs, DType stored) {
-  return {allocate(matrix_bytes(outputs, inputs, stored)), dtype(), outputs, inputs};
+Matrix CudaDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& format) {
+  return {allocate(matrix_bytes(outputs, inputs, format)), {.type = dtype()}, outputs, inputs};
 }
 
-void CudaDevice::fill_matrix(Tensor host, int first_output, const Matrix& matrix) {
+void CudaDevice::fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) {
   // Through the workspace, because the GPU converts types far faster than the host.
-  const int step = static_cast<int>(workspace_bytes() / host.row_bytes());
+  const int step = static_cast<int>(workspace_bytes() / host.values.row_bytes());
   if (step == 0) fail("a matrix with {} inputs is too wide for a GPU", host.cols);
   for (int row = 0; row < host.rows; row += step) {
-    const Tensor staged{workspace().get(), host.type, std::min(step, host.rows - row), host.cols};
-    upload(host.at(row), staged.data, staged.bytes());
+    const Tensor staged{workspace().get(), host.values.type, std::min(step, host.rows - row), host.cols};
+    upload(host.values.at(row), staged.data, staged.bytes());
     copy_rows(staged, {}, tensor_of(matrix).slice_rows(first_output + row, staged.rows), {});
   }
 }
@@ -102,7 +102,7 @@ void CudaDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
   copy_rows(tensor_of(table), tokens, out, {});
 }
 
-void CudaDevice::linear(Tensor x, const Matrix& w, Tensor out) {
+void CudaDevice::linear(Operand x, const Matrix& w, Tensor out) {
   if (dtype() == DType::float32) return linear_in_float(x, w, out);
   select();
   if (!blas_) blas_.emplace(workspace());

@@ -29,20 +29,20 @@ class CudaDevice final : public Device {
   void upload(const void* host, void* to, std::size_t bytes) override;
   void download(const void* from, void* host, std::size_t bytes) override;
 
-  std::size_t matrix_bytes(int outputs, int inputs, DType stored) const override;
-  Matrix allocate_matrix(int outputs, int inputs, DType stored) override;
-  void fill_matrix(Tensor host, int first_output, const Matrix& matrix) override;
+  std::size_t matrix_bytes(int outputs, int inputs, const WeightFormat& format) const override;
+  Matrix allocate_matrix(int outputs, int inputs, const WeightFormat& format) override;
+  void fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) override;
 
   void embed(const Matrix& table, Indices tokens, Tensor out) override;
   void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
-  void linear(Tensor x, const Matrix& w, Tensor out) override;
-  void linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) override;
+  void linear(Operand x, const Matrix& w, Tensor out) override;
+  void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) override;
   void add(Tensor x, Tensor y) override;
   void multiply(Tensor x, Tensor y) override;
   void silu(Tensor x, Tensor out) override;
-  void gate(Tensor x, Tensor y, Gate kind) override;
+  void gate(Operand x, Tensor y, Gate kind) override;
   void scale(Tensor x, Tensor weight) override;
-  void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) override;
+  void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) override;
   void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
   void rotate(Tensor x, int head_dim, Tensor angles) override;
   void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;
@@ -94,7 +94,7 @@ class CudaDevice final : public Device {
 
 // A matrix as the tensor that it is on this device.
 inline Tensor tensor_of(const Matrix& matrix) {
-  return {matrix.memory.get(), matrix.type, matrix.outputs, matrix.inputs};
+  return {matrix.memory.get(), matrix.format.type, matrix.outputs, matrix.inputs};
 }
 
 }  // namespace ratoon::cuda

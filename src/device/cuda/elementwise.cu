@@ -47,7 +47,7 @@ void CudaDevice::multiply(Tensor x, Tensor y) { combine<Product>(queue(), "multi
 
 void CudaDevice::silu(Tensor x, Tensor out) { combine<Silu>(queue(), "silu", x, x, out); }
 
-void CudaDevice::gate(Tensor x, Tensor y, Gate kind) {
+void CudaDevice::gate(Operand x, Tensor y, Gate kind) {
   if (kind == Gate::sigmoid) return combine<SigmoidGate>(queue(), "gate", y, x, x);
   combine<Swiglu>(queue(), "gate", y, x, x);
 }
@@ -57,7 +57,7 @@ void CudaDevice::scale(Tensor x, Tensor weight) {
   combine<Product, true>(queue(), "scale", x, weight, x);
 }
 
-void CudaDevice::linear_swiglu(Tensor x, const Matrix& w, Tensor both, Tensor out) {
+void CudaDevice::linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) {
   linear(x, w, both);
   combine<Swiglu>(queue(), "swiglu", both.slice_cols(0, out.cols), both.slice_cols(out.cols, out.cols), out);
 }

@@ -50,7 +50,7 @@ __global__ void norm_kernel(Rows<T> x, Rows<T> delta, Rows<float> weight, int gr
 
 }  // namespace
 
-void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Tensor out) {
+void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) {
   const unsigned groups = x.cols / group;
   const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), 512U)};
   with_type(x.type, [&]<class T>(T) {
