@@ -1,0 +1,275 @@
+// Products on weights of every format, against the numbers that the weights stand for, in float64.
+#include <algorithm>
+#include <numeric>
+
+#include "device/ops.h"
+#include "support/devices.h"
+
+namespace ratoon {
+namespace {
+
+using test::Values;
+
+struct Case {
+  WeightFormat format;
+  bool stored = false;  // otherwise the device quantises it
+};
+
+const std::vector<Case> kCases = {
+    {{Encoding::plain, DType::bfloat16}},
+    {{Encoding::fp8}},
+    {{.encoding = Encoding::fp8, .rounds_inputs = true}, true},
+    {{.encoding = Encoding::fp8, .block_rows = 8}, true},
+    {{.encoding = Encoding::fp8, .block_rows = 128, .rounds_inputs = true}, true},
+    {{Encoding::int8}},
+    {{.encoding = Encoding::int8, .rounds_inputs = true}},
+    {{Encoding::nvfp4}},
+    {{Encoding::nvfp4}, true}};
+
+struct Shape {
+  int rows, inputs, outputs;
+};
+
+// Weights as a checkpoint would have them.
+struct Encoded {
+  Encoded(const Values& values, int inputs, const WeightFormat& format) {
+    host.format = format;
+    host.rows = static_cast<int>(values.size()) / inputs;
+    host.cols = inputs;
+    for (int row = 0; row < host.rows; ++row) add_row(std::span(values).subspan(row * inputs, inputs), row);
+    host.codes = codes.data();
+    host.group_scales = groups.data();
+    host.scales = scales.data();
+  }
+
+  static float peak(std::span<const float> values) {
+    return std::max(*std::ranges::max_element(values), -*std::ranges::min_element(values));
+  }
+
+  void add_row(std::span<const float> values, int row) {
+    const WeightFormat& format = host.format;
+    float scale = row_scale(format.encoding, peak(values));
+    if (format.block_rows == 0) scales.push_back(scale);
+    for (int col = 0; col < host.cols; ++col) {
+      if (format.block_rows > 0 && col % kScaleBlock == 0)
+        scales.push_back(
+            scale = 0.003F * static_cast<float>(1 + (row / format.block_rows + col / kScaleBlock * 3) % 7));
+      if (format.encoding != Encoding::nvfp4) {
+        codes.push_back(format.encoding == Encoding::fp8 ? fp8_code(values[col] / scale)
+                                                         : int8_code(values[col] / scale));
+        continue;
+      }
+      if (col % kGroup == 0) groups.push_back(group_scale_code(peak(values.subspan(col, kGroup)), scale));
+      if (col % 2 == 0) codes.push_back(0);
+      codes.back() |= group_code(values[col], groups.back(), scale) << col % 2 * 4;
+    }
+  }
+
+  std::vector<std::uint8_t> codes, groups;
+  Values scales;
+  HostMatrix host;
+};
+
+class Formats : public test::OnTarget {
+ protected:
+  struct Layer {
+    Matrix matrix;
+    Values weights, bias;
+
+    double output(const Values& x, int row, int col) const {
+      const float* first = &x[static_cast<std::size_t>(row) * matrix.inputs];
+      return std::inner_product(first, first + matrix.inputs,
+                                &weights[static_cast<std::size_t>(col) * matrix.inputs],
+                                bias.empty() ? 0.0 : bias[col]);
+    }
+  };
+
+  // Filled in two parts.
+  Layer layer(const Case& c, int inputs, int outputs, bool bias = false) {
+    Layer made{device_->allocate_matrix(outputs, inputs, c.format),
+               random(outputs * inputs, 1 / std::sqrt(inputs))};
+    std::fill_n(made.weights.begin(), inputs + kGroup, 0);  // a row and a group that have no peak
+    std::optional<Encoded> encoded;
+    if (!c.format.is_plain()) encoded.emplace(made.weights, inputs, c.format);
+    const HostMatrix host =
+        c.stored ? encoded->host : Tensor{made.weights.data(), DType::float32, outputs, inputs};
+    const int cut = std::min(std::max(c.format.block_rows, 5), outputs);
+    device_->fill_matrix(host.slice_rows(0, cut), 0, made.matrix);
+    if (cut < outputs) device_->fill_matrix(host.slice_rows(cut, outputs - cut), cut, made.matrix);
+    for (int row = 0; encoded && row < outputs; ++row) encoded->host.decode(row, &made.weights[row * inputs]);
+    if (bias) made.matrix.bias = tensor(made.bias = random(outputs, 0.5F), outputs);
+    return made;
+  }
+
+  // Blocks of different sizes, which E4M3 holds exactly.
+  Values inputs(int rows, int cols) {
+    Values x(static_cast<std::size_t>(rows) * cols);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const int col = static_cast<int>(i % cols);
+      const float level = col % kScaleBlock == 0 ? 14 : static_cast<float>(random_() % 15) - 7;
+      x[i] = std::ldexp(level, -2 - static_cast<int>(i / cols + col / kScaleBlock) % 3);
+    }
+    return x;
+  }
+
+  OwnedTensor poisoned(int rows, int cols, DType type = dtype()) {
+    return tensor(Values(rows * cols, NAN), cols, type);
+  }
+
+  // Sizes that cross each edge of a GPU's tiles would take the CPU's checks too long.
+  static std::vector<Shape> shapes() {
+    std::vector<Shape> all = {{1, 16, 8}, {7, 272, 72}, {20, 144, 272}};
+    if (!on_cpu())
+      all.insert(
+          all.end(),
+          {{16, 1168, 8704}, {130, 4096, 256}, {300, 384, 1024}, {2200, 144, 2304}, {256, 128, 17920}});
+    return all;
+  }
+
+  // Unpacked weights are rounded once more, and FP8 tensor cores keep only 14 bits of a sum.
+  static double allowed(const Case& c) {
+    const bool rounds = c.format.rounds_inputs && on_cpu() == (c.format.encoding == Encoding::int8);
+    return (c.format.is_plain() ? 1.1 : 4) * rounding() + (!rounds ? 0 : on_cpu() ? 0.04 : 0.004);
+  }
+
+  // Every element must be written, and a few thousand are compared.
+  static void expect_near(const Values& got, int cols, double error,
+                          const std::function<double(int, int)>& wanted) {
+    ASSERT_TRUE(std::ranges::none_of(got, [](float value) { return std::isnan(value); }));
+    for (std::size_t i = 0; i < got.size(); i += (got.size() / (on_cpu() ? 200 : 3000)) | 1) {
+      const double value = wanted(static_cast<int>(i / cols), static_cast<int>(i % cols));
+      ASSERT_NEAR(got[i], value, error * std::max(1.0, std::abs(value)))
+          << "row " << i / cols << ", column " << i % cols;
+    }
+  }
+
+  static void for_each_case(const std::function<void(const Case&)>& check) {
+    for (const Case& c : kCases) {
+      SCOPED_TRACE(::testing::Message() << name_of(c.format.encoding) << ", case " << &c - kCases.data());
+      check(c);
+    }
+  }
+};
+RATOON_ON_EVERY_TARGET(Formats);
+
+TEST_P(Formats, ProductsAndSwiglu) {
+  for_each_case([&](const Case& c) {
+    for (const Shape s : shapes()) {
+      SCOPED_TRACE(::testing::Message() << s.rows << " by " << s.inputs << " by " << s.outputs);
+      const Layer w = layer(c, s.inputs, s.outputs, /*bias=*/s.rows % 4 != 0);
+      const Values x = inputs(s.rows, s.inputs);
+      const OwnedTensor on_device = tensor(x, s.inputs);
+      const OwnedTensor out = poisoned(s.rows, s.outputs);
+      device_->linear(on_device, w.matrix, out);
+      expect_near(read(out), s.outputs, allowed(c), [&](int row, int col) { return w.output(x, row, col); });
+
+      const int half = s.outputs / 2;
+      if (half % 8 != 0) continue;
+      const OwnedTensor gated = poisoned(s.rows, half);
+      device_->linear_swiglu(on_device, w.matrix, out, gated);
+      expect_near(read(gated), half, 4 * allowed(c), [&](int row, int col) {
+        const double gate = w.output(x, row, col);
+        return gate / (1 + std::exp(-gate)) * w.output(x, row, half + col);
+      });
+    }
+  });
+}
+
+TEST_P(Formats, AHeadOfAnyHeightGivesFloatsAndPicks) {
+  constexpr int kInputs = 160, kOutputs = 101;
+  for_each_case([&](const Case& c) {
+    const Layer head = layer(c, kInputs, kOutputs);
+    for (const int rows : {4, 32}) {
+      const Values x = inputs(rows, kInputs);
+      const OwnedTensor logits = poisoned(rows, kOutputs, DType::float32);
+      device_->linear(tensor(x, kInputs), head.matrix, logits);
+      expect_near(read(logits), kOutputs, allowed(c),
+                  [&](int row, int col) { return head.output(x, row, col); });
+      const std::vector<int> tokens = {100, 0, 1, 37};
+      const OwnedTensor picked = poisoned(1, 4, DType::float32);
+      device_->pick_logits(tensor(x, kInputs), head.matrix, indices({0, 1, 2, 3}), indices(tokens),
+                           static_cast<float*>(picked.data));
+      expect_near(read(picked), 1, allowed(c),
+                  [&](int row, int) { return head.output(x, row, tokens[row]); });
+    }
+  });
+}
+
+TEST_P(Formats, ARowHasTheSameBitsAloneAndAmongFew) {
+  constexpr int kInputs = 400, kOutputs = 80;
+  const int rows = on_cpu() ? 29 : Recurrence::kFewRows;
+  for_each_case([&](const Case& c) {
+    const Layer w = layer(c, kInputs, kOutputs);
+    const OwnedTensor x = tensor(random(rows * kInputs), kInputs);
+    const auto in_steps = [&](int step) {
+      const OwnedTensor out = poisoned(rows, kOutputs);
+      for (int row = 0; row < rows; row += step) {
+        const int count = std::min(step, rows - row);
+        device_->linear(x.slice_rows(row, count), w.matrix, out.slice_rows(row, count));
+      }
+      return read(out);
+    };
+    EXPECT_EQ(in_steps(1), in_steps(rows));
+    EXPECT_EQ(in_steps(7), in_steps(rows));
+  });
+}
+
+// Each operation that writes codes, against a product that makes its own from the same values.
+TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
+  const Case& rounding_case = kCases[2];
+  for (const Shape s : {Shape{40, 144, 144}, Shape{1500, 256, 2816}}) {
+    if (!device_->takes_codes({.format = rounding_case.format, .outputs = s.inputs, .inputs = s.outputs},
+                              s.rows))
+      GTEST_SKIP() << "this device makes no codes";
+    const Layer reader = layer(rounding_case, s.outputs, s.inputs);
+    const Layer gate_up = layer(rounding_case, s.inputs, 2 * s.outputs);
+    const Values x = random(s.rows * s.outputs);
+    const OwnedTensor y = tensor(random(s.rows * s.outputs), s.outputs);
+    const OwnedTensor narrow = tensor(inputs(s.rows, s.inputs), s.inputs);
+    const OwnedTensor both = poisoned(s.rows, 2 * s.outputs);
+    const auto ones = [&](int size) { return tensor(Values(size, 1), size, DType::float32); };
+    const Buffer room = device_->allocate(Operand::code_bytes(s.rows, s.outputs));
+    for (const FusedKernels& fused : {FusedKernels(), FusedKernels(std::vector<std::string>())}) {
+      Ops ops(*device_, fused);
+      const std::vector<std::function<void(Operand)>> makers = {
+          [&](Operand out) { ops.rms_norm(y, ones(s.outputs), 1e-6F, out); },
+          [&](Operand out) { ops.gated_norm(out, ones(s.outputs % 128 == 0 ? 128 : 24), 1e-6F, y); },
+          [&](Operand out) { device_->gate(out, y, Gate::sigmoid); },
+          [&](Operand out) { ops.swiglu(narrow, {gate_up.matrix}, both, out); }};
+      for (const auto& make : makers) {
+        const auto through = [&](void* codes) {
+          const OwnedTensor values = tensor(x, s.outputs);
+          const OwnedTensor out = poisoned(s.rows, s.inputs);
+          const Operand operand =
+              codes != nullptr ? ops.operand(values, {&reader.matrix, 1}, codes) : Operand(values);
+          make(operand);
+          device_->linear(operand, reader.matrix, out);
+          return read(out);
+        };
+        // SwiGLU's codes skip a rounding, which moves a few to their neighbours.
+        const Values wanted = through(nullptr);
+        expect_near(through(room.get()), 1, &make == &makers.back() ? 0.06 : 0,
+                    [&](int i, int) { return wanted[i]; });
+      }
+    }
+  }
+}
+
+TEST(SmallFloats, RoundToTheNearestWithTiesToEven) {
+  const Values levels = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+  for (unsigned code = 0; code < 8; ++code) {
+    EXPECT_EQ(fp4_value(code), levels[code]);
+    EXPECT_EQ(fp4_value(code + 8), -levels[code]);
+    if (code == 0) continue;
+    const float middle = (levels[code - 1] + levels[code]) / 2;
+    EXPECT_EQ(fp4_code(middle - 0.01F), code - 1);
+    EXPECT_EQ(fp4_code(middle), code / 2 * 2);
+    EXPECT_EQ(fp4_code(-middle - 0.01F), code + 8);
+  }
+  EXPECT_EQ(fp4_code(100), 7);
+  for (const float x : {-127.0F, -2.5F, -0.4F, 0.5F, 1.5F, 126.6F})
+    EXPECT_EQ(int8_code(x), std::nearbyint(x));
+}
+
+}  // namespace
+}  // namespace ratoon
