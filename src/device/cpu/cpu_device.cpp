@@ -15,7 +15,8 @@ namespace ratoon::cpu {
 CpuDevice::CpuDevice(DType dtype, int threads)
     : Device(dtype), pool_(threads > 0 ? threads : usable_cores()) {
   instruction_set();
-  workspace_ = allocate(workspace_bytes());
+  workspace_ = allocate(pool_.size() * kWorkspaceBytes);
+  shared_ = allocate(kSharedBytes);
 }
 
 std::string CpuDevice::hardware() const {
@@ -26,13 +27,13 @@ std::size_t CpuDevice::free_memory() const { return available_memory(); }
 
 std::size_t CpuDevice::peak_memory() const { return peak_resident_memory(); }
 
-std::size_t CpuDevice::workspace_bytes() const { return pool_.size() * kWorkspaceBytes; }
+std::size_t CpuDevice::workspace_bytes() const { return pool_.size() * kWorkspaceBytes + kSharedBytes; }
 
 Buffer CpuDevice::allocate(std::size_t bytes) {
   if (bytes < kWorkspaceBytes) {
-    static constexpr std::align_val_t kCacheLine{64};
-    return {std::memset(operator new(bytes, kCacheLine), 0, bytes),
-            [](void* memory) { operator delete(memory, kCacheLine); }};
+    static constexpr std::align_val_t kAlignment{64};
+    return {std::memset(operator new(bytes, kAlignment), 0, bytes),
+            [](void* memory) { operator delete(memory, kAlignment); }};
   }
   // Pages cost nothing until they are touched, so a long context's cache is free for short requests.
   void* mapped =

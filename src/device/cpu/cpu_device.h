@@ -55,15 +55,20 @@ class CpuDevice final : public Device {
 
   // Each thread's own memory, aligned for any vector.
   static constexpr std::size_t kWorkspaceBytes = 1 << 20;
+  // What holds a product's inputs once they are rounded or converted.
+  static constexpr std::size_t kSharedBytes = 4 << 20;
   // Calls task(i, workspace) for each i below `count`, in parallel.
   void for_tasks(int count, const std::function<void(int, void*)>& task);
 
  private:
   // Calls task(row) for each row, in parallel when there is enough to do.
   void for_rows(int rows, int cols, const std::function<void(int)>& task);
+  // `up` is SwiGLU's offset to the second half of the outputs, or 0.
+  void product(const Tensor& x, const Matrix& w, int up, const Tensor& out);
 
   ThreadPool pool_;
   Buffer workspace_;
+  Buffer shared_;
 };
 
 }  // namespace ratoon::cpu

@@ -19,21 +19,40 @@ const char* target_name() {
 }  // namespace ratoon::cpu::HWY_NAMESPACE
 
 #if HWY_ONCE
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 namespace ratoon::cpu {
 namespace {
 
 HWY_EXPORT(target_name);
 
+constexpr std::string_view kVnni = "-vnni";
+
+// Whether the processor has VNNI for the vectors of `target`.
+bool has_vnni([[maybe_unused]] const std::string& target) {
+#if HWY_ARCH_X86
+  unsigned a = 0, b = 0, c = 0, d = 0;  // NOLINT(readability-isolate-declaration)
+  if (target == "avx512") return __get_cpuid_count(7, 0, &a, &b, &c, &d) != 0 && (c & bit_AVX512VNNI) != 0;
+  if (target == "avx2") return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
+#endif
+  return false;
+}
+
 std::string choose_instruction_set() {
   const char* variable = std::getenv("RATOON_CPU");
-  const std::string limit = variable != nullptr && *variable != '\0' ? variable : "avx512";
-  if (limit != "avx512" && limit != "avx2" && limit != "portable") {
-    fail("RATOON_CPU must be avx512, avx2 or portable, not \"{}\"", limit);
+  const std::string limit = variable != nullptr && *variable != '\0' ? variable : "avx512-vnni";
+  const bool vnni = limit.ends_with(kVnni);
+  const std::string widest = limit.substr(0, limit.size() - (vnni ? kVnni.size() : 0));
+  if (widest != "avx512" && widest != "avx2" && limit != "portable") {
+    fail("RATOON_CPU must be avx512-vnni, avx512, avx2-vnni, avx2 or portable, not \"{}\"", limit);
   }
-  const auto excluded = limit == "avx512" ? 0 : limit == "avx2" ? HWY_AVX3 : HWY_AVX3 | HWY_AVX2;
+  const auto excluded = widest == "avx512" ? 0 : widest == "avx2" ? HWY_AVX3 : HWY_AVX3 | HWY_AVX2;
   // Not DisableTargets: in Highway 1.0, asking what is supported afterwards undoes it.
   hwy::GetChosenTarget().Update(hwy::SupportedTargets() & ~excluded);
-  return HWY_DYNAMIC_DISPATCH(target_name)();
+  std::string target = HWY_DYNAMIC_DISPATCH(target_name)();
+  return vnni && has_vnni(target) ? target.append(kVnni) : target;
 }
 
 }  // namespace
@@ -42,6 +61,8 @@ const std::string& instruction_set() {
   static const std::string chosen = choose_instruction_set();
   return chosen;
 }
+
+bool uses_vnni() { return instruction_set().ends_with(kVnni); }
 
 }  // namespace ratoon::cpu
 #endif

@@ -13,7 +13,9 @@ std::optional<int> core_limit(const std::string& root);
 std::size_t available_memory(const std::string& root = "/");
 std::size_t peak_resident_memory();
 
-// "avx512", "avx2" or "portable". The first call limits the kernels to the one that RATOON_CPU names.
+// "avx512" or "avx2", perhaps with "-vnni", or "portable". The first call limits the kernels to what
+// RATOON_CPU names.
 const std::string& instruction_set();
+bool uses_vnni();
 
 }  // namespace ratoon::cpu

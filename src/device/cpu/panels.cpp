@@ -1,37 +1,112 @@
-// Packing a matrix, and the operations that read single rows of it.
+// Packing a matrix, and reading single rows of it back.
 #include "device/cpu/panels.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
+#include "core/convert.h"
 #include "device/cpu/cpu_device.h"
-#include "device/cpu/float_row.h"
 
 namespace ratoon::cpu {
 namespace {
 
-// Copies `count` elements of one type, `from_step` and `to_step` elements apart.
-void copy_strided(const void* from, int from_step, void* to, int to_step, int count, DType type) {
+// Copies `count` elements of 2 or 4 bytes, `from_step` and `to_step` elements apart.
+void copy_strided(const void* from, int from_step, void* to, int to_step, int count, std::size_t size) {
   const auto copy = [&]<std::size_t Size>() {
     for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i) {
       std::memcpy(static_cast<char*>(to) + i * to_step * Size,
                   static_cast<const char*>(from) + i * from_step * Size, Size);
     }
   };
-  size_of(type) == 4 ? copy.operator()<4>() : copy.operator()<2>();
+  size == 4 ? copy.operator()<4>() : copy.operator()<2>();
 }
 
-void read_output(const Matrix& matrix, int output, void* to, DType to_type) {
-  std::vector<std::byte> stored(matrix.inputs * size_of(matrix.format.type));
-  copy_strided(panel_of(matrix, output / kPanel).at(0, output % kPanel), kPanel, stored.data(), 1,
-               matrix.inputs, matrix.format.type);
-  convert(stored.data(), matrix.format.type, to, to_type, matrix.inputs);
+// A panel of plain weights, with a row for each input.
+Tensor plain_panel(const Matrix& matrix, int panel) {
+  return {panel_of(matrix, panel).weights, matrix.format.type, matrix.inputs, kPanel};
+}
+
+// `rows` become the panel's outputs from `lane` on.
+void fill_plain(const Tensor& rows, const Tensor& panel, int lane, void* workspace) {
+  constexpr int kInputs = 256;  // the part of a panel that stays in the first cache
+  for (int input = 0; input < rows.cols; input += kInputs) {
+    const int count = std::min(kInputs, rows.cols - input);
+    for (int row = 0; row < rows.rows; ++row) {
+      convert(rows.at(row, input), rows.type, workspace, panel.type, count);
+      copy_strided(workspace, 1, panel.at(input, lane + row), kPanel, count, size_of(panel.type));
+    }
+  }
+}
+
+float peak_of(std::span<const float> values) {
+  const float* x = values.data();
+  const std::size_t count = values.size();
+  float peak = 0;
+#pragma omp simd reduction(max : peak)
+  for (std::size_t i = 0; i < count; ++i) peak = std::abs(x[i]) > peak ? std::abs(x[i]) : peak;
+  return peak;
+}
+
+// Quantises plain rows, one at a time.
+class RowQuantiser {
+ public:
+  RowQuantiser(int cols, Encoding encoding) : values_(cols), codes_(cols), group_scales_(cols / kGroup) {
+    row_.format = {encoding};
+    row_.rows = 1;
+    row_.cols = cols;
+    row_.codes = codes_.data();
+    row_.group_scales = group_scales_.data();
+    row_.scales = &scale_;
+  }
+
+  // The result lasts until the next call.
+  const HostMatrix& quantise(const HostMatrix& plain, int row) {
+    plain.decode(row, values_.data());
+    const Encoding encoding = row_.format.encoding;
+    const float scale = scale_ = row_scale(encoding, peak_of(values_));
+    for (int first = 0; first < row_.cols; first += kGroup) {
+      const float* x = &values_[first];
+      if (encoding == Encoding::int8) {
+        std::uint8_t* codes = &codes_[first];
+#pragma omp simd
+        for (int i = 0; i < kGroup; ++i) codes[i] = int8_code(x[i] / scale);
+      } else if (encoding == Encoding::fp8) {
+        for (int i = 0; i < kGroup; ++i) codes_[first + i] = fp8_code(x[i] / scale);
+      } else {
+        const unsigned group = group_scales_[first / kGroup] = group_scale_code(peak_of({x, kGroup}), scale);
+        for (int i = 0; i < kGroup; i += 2)
+          codes_[(first + i) / 2] = group_code(x[i], group, scale) | group_code(x[i + 1], group, scale) << 4;
+      }
+    }
+    return row_;
+  }
+
+ private:
+  std::vector<float> values_;
+  std::vector<std::uint8_t> codes_, group_scales_;
+  float scale_ = 1;
+  HostMatrix row_;
+};
+
+void fill_codes(const HostMatrix& row, const WeightFormat& format, const Panel& panel, int lane) {
+  const std::uint32_t offsets = format.encoding == Encoding::int8 ? 0x01010101U * kInt8Offset : 0;
+  auto* words = reinterpret_cast<std::uint32_t*>(panel.weights);
+  for (std::size_t i = 0; i < row.code_bytes() / sizeof(*words); ++i) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, row.codes + i * sizeof(word), sizeof(word));
+    words[i * kPanel + lane] = word ^ offsets;
+  }
+  for (int i = 0; format.encoding == Encoding::nvfp4 && i < row.cols / kGroup; ++i)
+    panel.group_scales[i * kPanel + lane] = row.group_scales[i];
+  for (int i = 0; i < format.scales_per_row(row.cols); ++i)
+    panel.scales[i * kPanel + lane] = row.scales[row.format.block_rows > 0 ? i : 0];
 }
 
 }  // namespace
 
 std::size_t CpuDevice::matrix_bytes(int outputs, int inputs, const WeightFormat& format) const {
-  return Tensor{nullptr, format.type, round_up(outputs, kPanel), inputs}.bytes();
+  return ceil_div(outputs, kPanel) * PanelLayout(inputs, format).bytes();
 }
 
 Matrix CpuDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& format) {
@@ -39,37 +114,29 @@ Matrix CpuDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& f
 }
 
 void CpuDevice::fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) {
-  constexpr int kInputs = 256;  // the part of a panel that stays in the first cache
   const int end = first_output + host.rows;
   const int first_panel = first_output / kPanel;
   for_tasks(ceil_div(end, kPanel) - first_panel, [&](int i, void* workspace) {
     const int index = first_panel + i;
-    const Tensor panel = panel_of(matrix, index);
-    for (int input = 0; input < host.cols; input += kInputs) {
-      const int count = std::min(kInputs, host.cols - input);
-      for (int output = std::max(first_output, index * kPanel); output < std::min(end, (index + 1) * kPanel);
-           ++output) {
-        convert(host.values.at(output - first_output, input), host.values.type, workspace, matrix.format.type,
-                count);
-        copy_strided(workspace, 1, panel.at(input, output % kPanel), kPanel, count, matrix.format.type);
-      }
+    const int first = std::max(first_output, index * kPanel);
+    const int lane = first % kPanel;
+    const HostMatrix rows = host.slice_rows(first - first_output, std::min(end - first, kPanel - lane));
+    if (matrix.format.is_plain()) return fill_plain(rows.values, plain_panel(matrix, index), lane, workspace);
+    RowQuantiser quantiser(rows.cols, matrix.format.encoding);
+    for (int row = 0; row < rows.rows; ++row) {
+      fill_codes(rows.format.is_plain() ? quantiser.quantise(rows, row) : rows.slice_rows(row, 1),
+                 matrix.format, panel_of(matrix, index), lane + row);
     }
   });
 }
 
 void CpuDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
-  for_rows(out.rows, out.cols, [&](int row) { read_output(table, tokens[row], out.at(row), out.type); });
-}
-
-void CpuDevice::pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) {
-  for_rows(static_cast<int>(rows.size()), hidden.cols, [&](int i) {
-    std::vector<float> weights(head.inputs);
-    read_output(head, tokens[i], weights.data(), DType::float32);
-    FloatRow state(hidden, rows[i]);
-    const float* values = state.data();
-    double sum = 0;
-    for (int k = 0; k < head.inputs; ++k) sum += double{values[k]} * weights[k];
-    out[i] = static_cast<float>(sum);
+  const DType type = table.format.type;
+  for_rows(out.rows, out.cols, [&](int row) {
+    std::vector<std::byte> stored(table.inputs * size_of(type));
+    copy_strided(plain_panel(table, tokens[row] / kPanel).at(0, tokens[row] % kPanel), kPanel, stored.data(),
+                 1, table.inputs, size_of(type));
+    convert(stored.data(), type, out.at(row), out.type, table.inputs);
   });
 }
 

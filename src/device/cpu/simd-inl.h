@@ -19,12 +19,25 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats kFloats;
+constexpr hn::RebindToUnsigned<Floats> kWords;
+constexpr hn::RebindToSigned<Floats> kInts;
+using Words = hn::Vec<hn::RebindToUnsigned<Floats>>;
+using Ints = hn::Vec<hn::RebindToSigned<Floats>>;
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 constexpr bool kManyRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
+
+// For a loop that reads Bytes of a long stream at each step. The address need not be valid.
+template <int Bytes>
+HWY_INLINE void fetch_ahead(const void* here) {
+  constexpr int kDistance = 2048;
+  RATOON_UNROLL
+  for (int line = 0; line < Bytes; line += 64)
+    __builtin_prefetch(static_cast<const char*>(here) + kDistance + line);
+}
 
 // e^x for x <= 0, to about one unit in the last place. Exactly 1 at 0, and 0 where it would be subnormal.
 HWY_INLINE Vector exp_of_negative(Vector x) {
