@@ -91,6 +91,23 @@ std::vector<std::string> Config::texts(const std::string& key) const {
   return list.get<std::vector<std::string>>();
 }
 
+std::vector<int> Config::sizes(const std::string& key) const {
+  if (!has(key)) return {};
+  const auto is_size = [](const Json& item) {
+    return item.is_number_unsigned() && item.get<double>() >= 1 && item.get<double>() <= 1 << 24;
+  };
+  const Json& list = node_->object[key];
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size))
+    refuse(key, "must be a list of whole numbers from 1 to 2^24");
+  return list.get<std::vector<int>>();
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, value] : node_->object.get_ref<const Json::object_t&>()) keys.push_back(key);
+  return keys;
+}
+
 Config Config::object(const std::string& key) const {
   if (has(key) && !node_->object[key].is_object()) refuse(key, "must be an object");
   return Config(

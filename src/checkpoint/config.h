@@ -29,7 +29,9 @@ class Config {
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
   // These are empty if absent.
   std::vector<std::string> texts(const std::string& key) const;
+  std::vector<int> sizes(const std::string& key) const;
   Config object(const std::string& key) const;
+  std::vector<std::string> keys() const;
 
   // Throws "FILE: KEY `rule`, not VALUE".
   [[noreturn]] void refuse(const std::string& key, std::string_view rule) const;

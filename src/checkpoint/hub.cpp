@@ -22,9 +22,9 @@ using hub::Effort;
 constexpr const char* kConfigFile = "config.json";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 // These are fetched before the tokenizer, so that an interrupted run never leaves a model that seems whole.
-constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer_config.json",
-                                       "special_tokens_map.json", "chat_template.jinja",
-                                       "chat_template.json"};
+constexpr std::array kOptionalFiles = {"hf_quant_config.json",  "generation_config.json",
+                                       "tokenizer_config.json", "special_tokens_map.json",
+                                       "chat_template.jinja",   "chat_template.json"};
 
 // OWNER/NAME, by the hub's rules.
 bool is_model_id(std::string_view text) {

@@ -25,8 +25,22 @@ class Overlay final : public Weights {
     return owner(name).read(name, shape);
   }
 
+  bool has_matrix(const std::string& module) const override {
+    return matrix_owner(module).has_matrix(module);
+  }
+  WeightFormat check_matrix(const std::string& module, int outputs, int inputs) const override {
+    return matrix_owner(module).check_matrix(module, outputs, inputs);
+  }
+  HostMatrix read_matrix(const std::string& module, int outputs, int inputs) const override {
+    return matrix_owner(module).read_matrix(module, outputs, inputs);
+  }
+
  private:
   const Weights& owner(const std::string& name) const { return upper_->has(name) ? *upper_ : *lower_; }
+  // Codes and their scales come from one side.
+  const Weights& matrix_owner(const std::string& module) const {
+    return upper_->has_matrix(module) ? *upper_ : *lower_;
+  }
 
   std::unique_ptr<Weights> upper_;
   std::unique_ptr<Weights> lower_;

@@ -4,10 +4,10 @@
 
 #include <limits>
 #include <set>
-#include <unordered_map>
+#include <utility>
 
-#include "checkpoint/safetensors_header.h"
 #include "checkpoint/shard_index.h"
+#include "checkpoint/stored_matrix.h"
 #include "core/error.h"
 
 namespace ratoon {
@@ -18,65 +18,45 @@ using Shape = std::vector<std::int64_t>;
 
 class Safetensors final : public Weights {
  public:
-  // `listing` is the file to blame for a missing tensor.
-  explicit Safetensors(const fs::path& listing) : listing_(listing.string()) {}
+  Safetensors(TensorIndex index, Quantisation quantisation)
+      : index_(std::move(index)), quantisation_(std::move(quantisation)) {}
 
-  // Adds the tensors of a file that start with `prefix`. It must hold the `promised` ones.
-  void add(const fs::path& path, const std::vector<std::string>& promised, std::string_view prefix = "") {
-    const auto file = std::make_shared<OpenFile>(OpenFile::for_reading(path));
-    for (const StoredTensor& tensor : read_safetensors_header(*file)) {
-      if (!tensor.name.starts_with(prefix)) continue;
-      const auto [entry, is_new] = entries_.emplace(tensor.name, Entry{file, tensor});
-      if (!is_new) {
-        fail("{}: tensor \"{}\" is also in {}; the shards are from different checkpoints", file->name(),
-             tensor.name, entry->second.file->name());
-      }
-    }
-    for (const std::string& name : promised) {
-      if (!has(name) || entries_.at(name).file != file) {
-        fail("{}: tensor \"{}\" is missing, though {} puts it there", file->name(), name, kIndexFile);
-      }
-    }
-  }
-
-  bool empty() const { return entries_.empty(); }
-  bool has(const std::string& name) const override { return entries_.contains(name); }
+  bool has(const std::string& name) const override { return index_.has(name); }
 
   DType check(const std::string& name, const Shape& shape) const override {
-    if (!has(name)) fail("{}: tensor \"{}\" is missing, but the model needs it", listing_, name);
-    const auto& [file, tensor] = entries_.at(name);
-    if (!tensor.type) {
-      fail("{}: tensor \"{}\" is {}, but must be BF16, F16 or F32; use the checkpoint that is not quantised",
-           file->name(), name, tensor.format);
-    }
-    if (tensor.shape != shape) {
-      fail("{}: tensor \"{}\" has shape [{}], but config.json implies [{}]", file->name(), name,
-           fmt::join(tensor.shape, ", "), fmt::join(shape, ", "));
-    }
-    return *tensor.type;
+    const FileTensor& tensor = index_.at(name);
+    const DType type = tensor.float_type();
+    tensor.check_shape(shape);
+    return type;
   }
 
   OwnedTensor read(const std::string& name, const Shape& shape) const override {
     const DType type = check(name, shape);
-    const auto& [file, tensor] = entries_.at(name);
+    const FileTensor& tensor = index_.at(name);
     const std::int64_t cols = shape.empty() ? 1 : shape.back();
     std::int64_t rows = 1;
     for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= shape[axis];
-    if (std::max(rows, cols) > std::numeric_limits<int>::max()) {
-      fail("{}: tensor \"{}\" is {} by {}, but neither may reach 2^31", file->name(), name, rows, cols);
-    }
-    const Buffer memory = file->map(tensor.offset, tensor.bytes);
+    if (std::max(rows, cols) > std::numeric_limits<int>::max())
+      tensor.refuse(fmt::format("is {} by {}, but neither may reach 2^31", rows, cols));
+    const Buffer memory = tensor.map();
     return {{memory.get(), type, static_cast<int>(rows), static_cast<int>(cols)}, memory};
   }
 
- private:
-  struct Entry {
-    std::shared_ptr<const OpenFile> file;
-    StoredTensor tensor;
-  };
+  bool has_matrix(const std::string& module) const override { return StoredMatrix::exists(index_, module); }
+  WeightFormat check_matrix(const std::string& module, int outputs, int inputs) const override {
+    return matrix(module, outputs, inputs).format();
+  }
+  HostMatrix read_matrix(const std::string& module, int outputs, int inputs) const override {
+    return matrix(module, outputs, inputs).read();
+  }
 
-  std::string listing_;
-  std::unordered_map<std::string, Entry> entries_;
+ private:
+  StoredMatrix matrix(const std::string& module, int outputs, int inputs) const {
+    return {index_, module, outputs, inputs, quantisation_.scheme_of(module)};
+  }
+
+  TensorIndex index_;
+  Quantisation quantisation_;
 };
 
 // A broken link counts, so that opening it can say what is wrong.
@@ -112,32 +92,37 @@ bool is_present(const fs::path& path) {
   fail("{}: has no weights: expected {} or {}", folder.string(), kWeightsFile, kIndexFile);
 }
 
+TensorIndex index_folder(const fs::path& folder) {
+  if (is_present(folder / kWeightsFile)) {
+    TensorIndex index(folder / kWeightsFile);
+    index.add(folder / kWeightsFile, {});
+    return index;
+  }
+  const fs::path listing = folder / kIndexFile;
+  if (!is_present(listing)) fail_without_weights(folder);
+
+  TensorIndex index(listing);
+  for (const auto& [shard, tensors] : read_shard_index(listing)) {
+    if (!is_present(folder / shard)) {
+      fail("{}: lists the shard {}, which is missing; download or copy it too", listing.string(), shard);
+    }
+    index.add(folder / shard, tensors);
+  }
+  return index;
+}
+
 }  // namespace
 
 std::unique_ptr<Weights> open_safetensors(const fs::path& folder) {
-  if (is_present(folder / kWeightsFile)) {
-    auto weights = std::make_unique<Safetensors>(folder / kWeightsFile);
-    weights->add(folder / kWeightsFile, {});
-    return weights;
-  }
-  const fs::path index = folder / kIndexFile;
-  if (!is_present(index)) fail_without_weights(folder);
-
-  auto weights = std::make_unique<Safetensors>(index);
-  for (const auto& [shard, tensors] : read_shard_index(index)) {
-    if (!is_present(folder / shard)) {
-      fail("{}: lists the shard {}, which is missing; download or copy it too", index.string(), shard);
-    }
-    weights->add(folder / shard, tensors);
-  }
-  return weights;
+  TensorIndex index = index_folder(folder);
+  return std::make_unique<Safetensors>(std::move(index), Quantisation::read(folder));
 }
 
 std::unique_ptr<Weights> open_tensors(std::span<const fs::path> files, std::string_view prefix) {
   if (files.empty()) return nullptr;
-  auto weights = std::make_unique<Safetensors>(files.front());
-  for (const fs::path& file : files) weights->add(file, {}, prefix);
-  return weights->empty() ? nullptr : std::move(weights);
+  TensorIndex index(files.front());
+  for (const fs::path& file : files) index.add(file, {}, prefix);
+  return index.empty() ? nullptr : std::make_unique<Safetensors>(std::move(index), Quantisation());
 }
 
 }  // namespace ratoon

@@ -5,6 +5,7 @@
 
 #include "chat/session_state.h"
 #include "checkpoint/hub.h"
+#include "checkpoint/quantisation.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/seeded.h"
 #include "cli/flags.h"
@@ -49,8 +50,9 @@ class Bench {
  public:
   Bench(const BenchArguments& arguments, const Config& seeded_shape)
       : arguments_(arguments), options_(arguments.engine) {
-    architecture_ = read_architecture(
-        seeded() ? seeded_shape : Config::read(folder(CheckpointFiles::without_weights) / "config.json"));
+    const std::filesystem::path files = seeded() ? "" : folder(CheckpointFiles::without_weights);
+    architecture_ = read_architecture(seeded() ? seeded_shape : Config::read(files / "config.json"));
+    if (!seeded()) Quantisation::read(files);  // for its refusals
     check_context_flag(options_, architecture_->max_positions());
     gpu_ = open_device(options_.device)->name() != "cpu";
     // The published figures are for bfloat16.

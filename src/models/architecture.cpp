@@ -16,10 +16,6 @@ std::shared_ptr<const Architecture> read_architecture(const Config& config) {
                                                         !names[0].ends_with("ForConditionalGeneration")) {
     config.refuse("architectures", "must name a language model with its output head (...ForCausalLM)");
   }
-  if (config.has("quantization_config")) {
-    config.refuse("quantization_config",
-                  "must be absent, since weights must be bfloat16, float16 or float32");
-  }
   return hybrid ? read_qwen3_5(config) : read_llama(config);
 }
 

@@ -5,6 +5,7 @@
 
 #include "checkpoint/config.h"
 #include "checkpoint/mtp_overlay.h"
+#include "checkpoint/quantisation.h"
 #include "checkpoint/safetensors.h"
 #include "core/error.h"
 #include "device/device.h"
@@ -23,8 +24,8 @@ std::unique_ptr<Weights> open_whole_head(const std::string& path) {
         "layers.0.self_attn.o_proj", "layers.0.self_attn.q_norm", "layers.0.self_attn.k_norm",
         "layers.0.post_attention_layernorm", "layers.0.mlp.gate_proj", "layers.0.mlp.up_proj",
         "layers.0.mlp.down_proj"}) {
-    const std::string name = fmt::format("mtp.{}.weight", part);
-    if (!head->has(name)) missing += (missing.empty() ? "" : ", ") + name;
+    const std::string module = fmt::format("mtp.{}", part);
+    if (!head->has_matrix(module)) missing += (missing.empty() ? "" : ", ") + module + ".weight";
   }
   if (!missing.empty()) fail("{}: must hold a whole MTP head, but lacks {}", path, missing);
   return head;
@@ -36,6 +37,7 @@ Pretrained Pretrained::read(const std::string& name, const CheckpointOptions& op
   const CheckpointFolder folder = find_checkpoint(name, options, CheckpointFiles::without_weights);
   std::shared_ptr<const Architecture> architecture =
       read_architecture(Config::read(folder.path / "config.json"));
+  Quantisation::read(folder.path);  // for its refusals
   return {name, options, folder, std::move(architecture), Tokenizer::load(folder.path / "tokenizer.json")};
 }
 

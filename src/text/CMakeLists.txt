@@ -1,7 +1,5 @@
-foreach(library pcre2-8 utf8proc)
-  find_library(${library}_LIBRARY ${library} REQUIRED)
-endforeach()
-find_path(pcre2-8_INCLUDE_DIR pcre2.h REQUIRED)
+# src/checkpoint has found PCRE2.
+find_library(utf8proc_LIBRARY utf8proc REQUIRED)
 find_path(utf8proc_INCLUDE_DIR utf8proc.h REQUIRED)
 
 ratoon_layer(text USES core FOLDERS jinja)

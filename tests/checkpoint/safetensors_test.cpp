@@ -82,6 +82,39 @@ TEST_F(SafetensorsTest, NamesATensorThatIsMissingOrUnfit) {
   EXPECT_THAT([&] { weights->read("steps", {1}); }, throws("\"steps\" is I64, but must be BF16, F16 or F32"));
 }
 
+TEST_F(SafetensorsTest, AnFp8MatrixRoundsItsInputsOnlyIfItsCheckpointDeclaresThat) {
+  dir.write(kWeightsFile, stored(fmt::format("{{{},{}}}", entry("mlp.up.weight", "F8_E4M3", "1,4", 0, 4),
+                                             entry("mlp.up.weight_scale", "F32", "", 4, 8)),
+                                 "wwwwssss"));
+  const auto rounds = [&](const std::string& fields) {
+    dir.write("config.json", R"({"quantization_config": {)" + fields + "}}");
+    return open()->check_matrix("mlp.up", 1, 4).rounds_inputs;
+  };
+  const auto groups = [](std::string_view with_inputs, std::string_view without) {
+    return fmt::format(R"("quant_method": "compressed-tensors", "config_groups": {{
+        "a": {{"targets": ["{0}"], "weights": {2}, "input_activations": {2}}},
+        "b": {{"targets": ["{1}"], "weights": {2}, "input_activations": null}}}})",
+                       with_inputs, without, R"({"type": "float", "num_bits": 8})");
+  };
+  const std::string mixed = R"("quant_algo": "MIXED_PRECISION", "quantized_layers": )";
+  const std::vector<std::pair<std::string, bool>> cases = {
+      {"", false},
+      {R"("quant_method": "fp8")", false},
+      {R"("quant_method": "fp8", "activation_scheme": "dynamic")", true},
+      {R"("quant_method": "modelopt", "quant_algo": "FP8")", true},
+      {R"("quant_method": "modelopt", "quant_algo": "fp8_pb_wo")", false},
+      {mixed + R"({"mlp.up": {"quant_algo": "FP8"}})", true},
+      {mixed + R"({"mlp.down": {"quant_algo": "FP8"}})", false},
+      {groups("Linear", "re:up"), true},
+      {groups("Linear", "re:(?!attn).*u"), false},
+      {groups("re:mlp", "Linear"), true},
+      {groups("re:mlp", "mlp.up"), false},
+  };
+  for (const auto& [fields, wanted] : cases) EXPECT_EQ(rounds(fields), wanted) << fields;
+  dir.write("hf_quant_config.json", R"({"quantization": {"quant_algo": "FP8"}})");
+  EXPECT_TRUE(rounds(""));
+}
+
 TEST_F(SafetensorsTest, RefusesAFileCutAtAnyLength) {
   const std::string whole = mixed_file();
   for (std::size_t size = 0; size < whole.size(); ++size) {

@@ -125,7 +125,7 @@ def test_a_stored_head_wins_over_a_config_that_ties_it(ratoon, models, tmp_path)
             'model_type must be a supported architecture: llama, qwen2, qwen3 or qwen3_5, not "mamba"',
         ),
         ({"architectures": ["Qwen2ForSequenceClassification"]}, "architectures must name a language model"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config must be absent"),
+        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config.quant_method must be"),
         ({"hidden_size": None}, "hidden_size is missing"),
         ({"hidden_size": "96"}, "hidden_size must be a whole number"),
         ({"hidden_size": 2}, "hidden_size must give each head"),
