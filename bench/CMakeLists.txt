@@ -1,5 +1,5 @@
-add_executable(kv_divergence kv_divergence.cpp)
-target_link_libraries(kv_divergence PRIVATE ratoon::ratoon)
+add_executable(predictions predictions.cpp)
+target_link_libraries(predictions PRIVATE ratoon::ratoon)
 
 if(RATOON_SERVER)
   add_executable(seeded_server seeded_server.cpp)
