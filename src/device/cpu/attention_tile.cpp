@@ -1,6 +1,6 @@
-// Attention with a running softmax. Each query has a lane to itself, and keys come in blocks at fixed
-// positions. A block that a query cannot see leaves its lane exactly as it was, so neither its neighbours nor
-// where the keys lie can change its result.
+// Attention with a running softmax. Each query has its own sums, and keys come in blocks at fixed
+// positions. A block that a query cannot see leaves its sums exactly as they were, so neither its neighbours
+// nor where the keys lie can change its result.
 #include "device/cpu/attention_tile.h"
 
 #include <algorithm>
@@ -23,23 +23,41 @@ namespace ratoon::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
 
 constexpr int kBlock = 64;
 constexpr int kMaxHead = 256;
-constexpr int kStep = kManyRegisters ? 8 : 4;  // keys, or output elements, in registers at once
+constexpr int kStep = kManyRegisters ? 8 : 4;  // keys in registers at once
+
+// Where the keys and values of one KV head are stored, for a block of positions.
+struct StoredBlock {
+  int count = 0;
+  const void* keys[kBlock];
+  const void* values[kBlock];
+};
+
+// The rows of a block lie too far apart for the processor to foresee them.
+HWY_INLINE void fetch(const void* const* rows, int first, int end, int bytes) {
+  for (int i = first; i < end; ++i) {
+    for (int line = 0; line < bytes; line += 64)
+      __builtin_prefetch(static_cast<const char*>(rows[i]) + line, 0, 2);
+  }
+}
 
 template <int Vectors>
 struct TileState {
   static constexpr int kWidth = Vectors * kLanes;
 
   float queries[kMaxHead][kWidth];
-  float outputs[kMaxHead][kWidth];
+  float outputs[kWidth][kMaxHead + 16];  // padded so that rows do not share cache sets
   float scores[kBlock][kWidth];
   float peak[kWidth], total[kWidth], decay[kWidth];
   int begin[kWidth], end[kWidth];  // of the keys that each lane sees
   const float* keys[kBlock];
   const float* values[kBlock];
-  float widened[2][kBlock][kMaxHead];  // keys and values that are not stored as floats
+  float widened[2][kBlock][kMaxHead];  // keys and values that are not stored as whole vectors of floats
+  StoredBlock next;                    // is fetched while this one is worked on
+  int head_bytes;
 
   HWY_INLINE void score(int count, int head_dim) {
     for (int key = 0; key < count; key += kStep) {
+      fetch(next.keys, key, std::min(key + kStep, next.count), head_bytes);
       Vector sum[kStep][Vectors];
       const float* rows[kStep];
       RATOON_UNROLL
@@ -78,6 +96,7 @@ struct TileState {
       const Vector factor = exp_of_negative(hn::Sub(load(peak + lane), highest));
       Vector sum = hn::Mul(load(total + lane), factor);
       for (int key = 0; key < count; ++key) {
+        if (lane == 0) fetch(next.values, key, std::min(key + 1, next.count), head_bytes);
         const Vector weight = exp_of_negative(hn::Sub(load(&scores[key][lane]), highest));
         store(weight, &scores[key][lane]);
         sum = hn::Add(sum, weight);
@@ -88,46 +107,93 @@ struct TileState {
     }
   }
 
-  HWY_INLINE void mix(int count, int head_dim) {
-    for (int d = 0; d < head_dim; d += kStep) {
-      Vector sum[kStep][Vectors];
+  // Here lanes run along a head, so that a few queries cost little. Parts vectors from element `d` on.
+  template <int Parts>
+  HWY_INLINE void mix_part(int count, int wanted, int d) {
+    constexpr int kQueries = std::min(4, kWidth);
+    for (int first = 0; first < wanted; first += kQueries) {
+      Vector sum[kQueries][Parts];
       RATOON_UNROLL
-      for (int j = 0; j < kStep; ++j) {
-        RATOON_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          sum[j][v] = hn::Mul(load(&outputs[d + j][v * kLanes]), load(&decay[v * kLanes]));
-        }
+      for (int i = 0; i < kQueries * Parts; ++i) {
+        const int query = first + i / Parts;
+        sum[i / Parts][i % Parts] =
+            hn::Mul(load(&outputs[query][d + i % Parts * kLanes]), splat(decay[query]));
       }
       for (int key = 0; key < count; ++key) {
         RATOON_UNROLL
-        for (int j = 0; j < kStep; ++j) multiply_add(values[key][d + j], scores[key], sum[j]);
+        for (int j = 0; j < kQueries; ++j) multiply_add(scores[key][first + j], values[key] + d, sum[j]);
       }
       RATOON_UNROLL
-      for (int j = 0; j < kStep; ++j) store_row(sum[j], outputs[d + j]);
+      for (int j = 0; j < kQueries; ++j) store_row(sum[j], &outputs[first + j][d]);
     }
   }
 
-  static HWY_INLINE void multiply_add(float factor, const float* row, Vector (&sum)[Vectors]) {
-    RATOON_UNROLL
-    for (int v = 0; v < Vectors; ++v) sum[v] = hn::MulAdd(splat(factor), load(row + v * kLanes), sum[v]);
+  HWY_INLINE void mix(int count, int wanted, int head_dim) {
+    constexpr int kParts = kManyRegisters ? 4 : 2;
+    int d = 0;
+    for (; d + kParts * kLanes <= head_dim; d += kParts * kLanes) mix_part<kParts>(count, wanted, d);
+    for (; d < head_dim; d += kLanes) mix_part<1>(count, wanted, d);
   }
 
-  static HWY_INLINE void store_row(const Vector (&sum)[Vectors], float* row) {
+  template <int Parts>
+  static HWY_INLINE void multiply_add(float factor, const float* row, Vector (&sum)[Parts]) {
     RATOON_UNROLL
-    for (int v = 0; v < Vectors; ++v) store(sum[v], row + v * kLanes);
+    for (int v = 0; v < Parts; ++v) sum[v] = hn::MulAdd(splat(factor), load(row + v * kLanes), sum[v]);
+  }
+
+  template <int Parts>
+  static HWY_INLINE void store_row(const Vector (&sum)[Parts], float* row) {
+    RATOON_UNROLL
+    for (int v = 0; v < Parts; ++v) store(sum[v], row + v * kLanes);
   }
 };
 
-const float* kv_head(const KvLayout& layout, const Tensor& slot, int row, int head, float* spare) {
-  if (layout.format != KvFormat::plain) {
-    decode_head(layout, slot.at(row), head, spare);
-    return spare;
+// Reads the blocks of a tile's KV head, in order.
+class KvReader {
+ public:
+  KvReader(const KvLayout& layout, const SlotTensors& slots, const AttentionTile& tile)
+      : layout_(layout), slots_(slots), head_(tile.kv_head), run_(tile.keys.data()) {}
+
+  // What is worth fetching: decoding a quantised head takes longer than waiting for it.
+  int head_bytes() const { return plain() ? layout_.head_dim * static_cast<int>(size_of(slots_.k.type)) : 0; }
+
+  // The block from `position` on, which is empty at `end`.
+  void locate(int position, int end, StoredBlock& block) {
+    block.count = std::min(end, round_up(position + 1, kBlock)) - position;
+    const int col = plain() ? head_ * layout_.head_dim : 0;
+    const Tensor k = slots_.k;
+    const Tensor v = slots_.v;
+    for (int key = 0; key < block.count; ++key) {
+      while (position + key >= run_position_ + run_->count) run_position_ += run_++->count;
+      const int row = run_->first + position + key - run_position_;
+      block.keys[key] = k.at(row, col);
+      block.values[key] = v.at(row, col);
+    }
   }
-  const void* stored = slot.at(row, head * layout.head_dim);
-  if (slot.type == DType::float32) return static_cast<const float*>(stored);
-  convert(stored, slot.type, spare, DType::float32, layout.head_dim);
-  return spare;
-}
+
+  void widen(const void* const* stored, int count, float (*spare)[kMaxHead], const float** floats) const {
+    const int size = layout_.head_dim;
+    if (plain() && slots_.k.type == DType::float32 && size % kLanes == 0) {
+      for (int key = 0; key < count; ++key) floats[key] = static_cast<const float*>(stored[key]);
+      return;
+    }
+    for (int key = 0; key < count; ++key) {
+      plain() ? convert(stored[key], slots_.k.type, spare[key], DType::float32, size)
+              : decode_head(layout_, stored[key], head_, spare[key]);
+      std::fill(spare[key] + size, spare[key] + round_up(size, kLanes), 0.0F);
+      floats[key] = spare[key];
+    }
+  }
+
+ private:
+  bool plain() const { return layout_.format == KvFormat::plain; }
+
+  const KvLayout& layout_;
+  const SlotTensors& slots_;
+  int head_;
+  const RowRun* run_;
+  int run_position_ = 0;
+};
 
 template <int Vectors>
 void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, void* workspace) {
@@ -140,42 +206,43 @@ void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile&
   const auto col_of = [&](int query) { return (tile.kv_head * group + query % group) * head_dim; };
   const KvLayout layout = kv_layout(site);
   const bool rotated = layout.format == KvFormat::tq4;
+  const float scale = *site.scale;
   float spare[kMaxHead];
 
   for (int lane = 0; lane < State::kWidth; ++lane) {
     const int query = tile.first + std::min(lane, tile.count - 1);  // spare lanes repeat the last
     convert(slots.q.at(row_of(query), col_of(query)), slots.q.type, spare, DType::float32, head_dim);
     if (rotated) rotate_head(spare, head_dim);
-    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = spare[d] * *site.scale;
+    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = spare[d] * scale;
     state.begin[lane] = tile.mask.begin(query / group);
     state.end[lane] = tile.mask.end(query / group);
     state.peak[lane] = -FLT_MAX;
     state.total[lane] = 0;
+    std::fill_n(state.outputs[lane], round_up(head_dim, kLanes), 0.0F);
   }
-  for (int d = 0; d < head_dim; ++d) std::fill_n(state.outputs[d], State::kWidth, 0.0F);
 
   const int end = state.end[State::kWidth - 1];
-  const RowRun* run = tile.keys.data();
-  int run_position = 0;
+  KvReader reader(layout, slots, tile);
+  state.head_bytes = reader.head_bytes();
+  reader.locate(state.begin[0], end, state.next);
+  fetch(state.next.values, 0, state.next.count, state.head_bytes);
   for (int position = state.begin[0]; position < end;) {
-    const int count = std::min(end, round_up(position + 1, kBlock)) - position;
-    for (int key = 0; key < count; ++key) {
-      while (position + key >= run_position + run->count) run_position += run++->count;
-      const int row = run->first + position + key - run_position;
-      state.keys[key] = kv_head(layout, slots.k, row, tile.kv_head, state.widened[0][key]);
-      state.values[key] = kv_head(layout, slots.v, row, tile.kv_head, state.widened[1][key]);
-    }
+    const int count = state.next.count;
+    reader.widen(state.next.keys, count, state.widened[0], state.keys);
+    reader.widen(state.next.values, count, state.widened[1], state.values);
+    reader.locate(position + count, end, state.next);
     state.score(count, head_dim);
     if (position < state.begin[State::kWidth - 1] || position + count > state.end[0])
       state.hide(position, count);
     state.weigh(count);
-    state.mix(count, head_dim);
+    state.mix(count, tile.count, head_dim);
     position += count;
   }
 
   for (int lane = 0; lane < tile.count; ++lane) {
     const float factor = 1 / state.total[lane];
-    for (int d = 0; d < head_dim; ++d) spare[d] = state.outputs[d][lane] * factor;
+    for (int d = 0; d < head_dim; d += kLanes)
+      store(hn::Mul(load(&state.outputs[lane][d]), splat(factor)), spare + d);
     if (rotated) unrotate_head(spare, head_dim);
     const int query = tile.first + lane;
     convert(spare, DType::float32, slots.o.at(row_of(query), col_of(query)), slots.o.type, head_dim);

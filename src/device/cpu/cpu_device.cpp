@@ -1,7 +1,5 @@
 #include "device/cpu/cpu_device.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstring>
 #include <new>
@@ -27,7 +25,9 @@ std::size_t CpuDevice::free_memory() const { return available_memory(); }
 
 std::size_t CpuDevice::peak_memory() const { return peak_resident_memory(); }
 
-std::size_t CpuDevice::workspace_bytes() const { return pool_.size() * kWorkspaceBytes + kSharedBytes; }
+std::size_t CpuDevice::workspace_bytes() const {
+  return pool_.size() * kWorkspaceBytes + kSharedBytes + WeightArena::kHugePage;
+}
 
 Buffer CpuDevice::allocate(std::size_t bytes) {
   if (bytes < kWorkspaceBytes) {
@@ -35,11 +35,7 @@ Buffer CpuDevice::allocate(std::size_t bytes) {
     return {std::memset(operator new(bytes, kAlignment), 0, bytes),
             [](void* memory) { operator delete(memory, kAlignment); }};
   }
-  // Pages cost nothing until they are touched, so a long context's cache is free for short requests.
-  void* mapped =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapped == MAP_FAILED) fail<DeviceError>("cpu: out of memory when allocating {} MiB", bytes >> 20);
-  return {mapped, [bytes](void* memory) { munmap(memory, bytes); }};
+  return map_pages(bytes);  // so a long context's cache is free for short requests
 }
 
 void CpuDevice::upload(const void* host, void* to, std::size_t bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/cpu/pages.h"
 #include "device/cpu/thread_pool.h"
 #include "device/device.h"
 
@@ -69,6 +70,7 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   Buffer workspace_;
   Buffer shared_;
+  WeightArena weights_;
 };
 
 }  // namespace ratoon::cpu

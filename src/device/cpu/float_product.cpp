@@ -1,8 +1,6 @@
-// Products in float32. Each weight becomes the float that it stands for, scales included, and each output is
-// one chain of multiply-adds along its inputs. Few rows take the weights straight from memory and many share
-// an unpacked copy, with the same result.
+// Products in float32. Each weight becomes, in a register, the float that it stands for, scales included, and
+// each output is one chain of multiply-adds along its inputs.
 #include <algorithm>
-#include <cstring>
 
 #include "device/cpu/products.h"
 #include "device/cpu/targets.h"
@@ -16,23 +14,34 @@
 HWY_BEFORE_NAMESPACE();
 namespace ratoon::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
 
-// A reader holds the weights of kInputs inputs from `k` on, for a vector of outputs from `lane` on.
-template <class Stored>
+constexpr int kHalf = kPanel / 2;
+
+// A reader holds the weights of kInputs inputs from `k` on, for a vector of outputs from `lane` on in each
+// half of a panel.
+template <DType Type>
 struct PlainReader {
   static constexpr int kInputs = 1;
-  static constexpr int kInputBytes = kPanel * sizeof(Stored);
+  static constexpr int kInputBytes = kPanel * size_of(Type);
 
-  HWY_INLINE PlainReader(const Panel& panel, const WeightFormat& /*format*/, std::int64_t k, int lane) {
-    const auto* stored = reinterpret_cast<const Stored*>(panel.weights) + k * kPanel + lane;
-    if constexpr (std::is_same_v<Stored, float>) {
-      value = load(stored);
+  HWY_INLINE PlainReader(const Panel& panel, bool /*block_scales*/, std::int64_t k, int lane) {
+    const std::uint8_t* stored = panel.weights + k * kInputBytes;
+    if constexpr (Type == DType::bfloat16) {
+      const Words pairs = hn::LoadU(kWords, reinterpret_cast<const std::uint32_t*>(stored) + lane);
+      values[0] = hn::BitCast(kFloats, hn::ShiftLeft<16>(pairs));
+      values[1] = hn::BitCast(kFloats, hn::And(pairs, hn::Set(kWords, 0xffff0000)));
+    } else if constexpr (Type == DType::float16) {
+      const hn::Rebind<hwy::float16_t, Floats> halves;
+      const auto* first = reinterpret_cast<const hwy::float16_t*>(stored) + lane;
+      values[0] = hn::PromoteTo(kFloats, hn::LoadU(halves, first));
+      values[1] = hn::PromoteTo(kFloats, hn::LoadU(halves, first + kHalf));
     } else {
-      value = hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Stored, Floats>(), stored));
+      values[0] = load(reinterpret_cast<const float*>(stored) + lane);
+      values[1] = load(reinterpret_cast<const float*>(stored) + lane + kHalf);
     }
   }
-  HWY_INLINE Vector weight(int /*input*/) const { return value; }
+  HWY_INLINE Vector weight(int half, int /*input*/) const { return values[half]; }
 
-  Vector value;
+  Vector values[2];
 };
 
 // The small float in the top bits of each word.
@@ -53,174 +62,116 @@ struct CodeReader {
   static constexpr int kInputs = 32 / kBits;
   static constexpr int kInputBytes = kPanel * kBits / 8;
 
-  HWY_INLINE CodeReader(const Panel& panel, const WeightFormat& format, std::int64_t k, int lane)
-      : word(hn::LoadU(kWords,
-                       reinterpret_cast<const std::uint32_t*>(panel.weights + k * kInputBytes) + lane)),
-        scale(load(panel.scales + (format.block_rows > 0 ? k / kScaleBlock * kPanel : 0) + lane)) {
-    if constexpr (Kind == Encoding::nvfp4) {
-      const auto codes =
-          hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), panel.group_scales + k / kGroup * kPanel + lane);
-      scale = hn::Mul(scale, small_float<4, 3>(hn::ShiftLeft<24>(hn::PromoteTo(kWords, codes))));
+  HWY_INLINE CodeReader(const Panel& panel, bool block_scales, std::int64_t k, int lane) {
+    const auto* stored = reinterpret_cast<const std::uint32_t*>(panel.weights + k * kInputBytes);
+    RATOON_UNROLL
+    for (int half = 0; half < 2; ++half, lane += kHalf) {
+      words[half] = hn::LoadU(kWords, stored + lane);
+      scales[half] = load(panel.scales + (block_scales ? k / kScaleBlock * kPanel : 0) + lane);
+      if constexpr (Kind == Encoding::nvfp4) {
+        const auto codes =
+            hn::LoadU(hn::Rebind<std::uint8_t, Floats>(), panel.group_scales + k / kGroup * kPanel + lane);
+        scales[half] =
+            hn::Mul(scales[half], small_float<4, 3>(hn::ShiftLeft<24>(hn::PromoteTo(kWords, codes))));
+      }
     }
   }
-  HWY_INLINE Vector weight(int input) const {
-    const Words code = hn::ShiftLeftSame(word, 32 - kBits * (input + 1));
+  HWY_INLINE Vector weight(int half, int input) const {
+    const Words code = hn::ShiftLeftSame(words[half], 32 - kBits * (input + 1));
     if constexpr (Kind == Encoding::int8) {
       const Vector shifted = hn::ConvertTo(kFloats, hn::BitCast(kInts, hn::ShiftRight<24>(code)));
-      return hn::Mul(hn::Sub(shifted, splat(kInt8Offset)), scale);
+      return hn::Mul(hn::Sub(shifted, splat(kInt8Offset)), scales[half]);
     }
-    return hn::Mul(Kind == Encoding::fp8 ? small_float<4, 3>(code) : small_float<2, 1>(code), scale);
+    return hn::Mul(Kind == Encoding::fp8 ? small_float<4, 3>(code) : small_float<2, 1>(code), scales[half]);
   }
 
-  Words word;
-  Vector scale;
+  Words words[2];
+  Vector scales[2];
 };
 
-// Rows rows, of which those that the tile lacks repeat its last.
+// Some rows by one panel, over the inputs from `begin` to `end`.
+struct Step {
+  const float* x;
+  std::int64_t stride;
+  int rows;
+  Panel panel;
+  bool block_scales;
+  int begin, end;
+  Sums sums;          // are continued unless `begin` is 0
+  const float* soon;  // inputs to fetch meanwhile, as many as one row has
+};
+
+// Rows that the step lacks repeat its last.
 template <class Reader, int Rows>
-HWY_NOINLINE void stream(const float* x, std::int64_t stride, const ProductTile& tile) {
-  // Enough sums to hide the latency of a multiply-add.
-  constexpr int kVectors = Rows == 1 || kManyRegisters ? 4 : 2;
-  constexpr int kPanels = ceil_div(kVectors * kLanes, kPanel);
-  const WeightFormat format = tile.matrix.format;
-  const PanelLayout layout(tile.matrix.inputs, format);
-  const float* rows[Rows];
-  for (int r = 0; r < Rows; ++r) rows[r] = x + std::min(r, tile.rows - 1) * stride;
-  // Where there are two panels, each reads on through its own half of the tile.
-  const int share = ceil_div(tile.panels, kPanels);
-  for (int col = 0; col < share * kPanel; col += kVectors * kLanes / kPanels) {
-    int indices[kPanels];
-    Panel panels[kPanels];
-    for (int p = 0; p < kPanels; ++p) {
-      indices[p] = std::min(col / kPanel + p * share, tile.panels - 1);
-      panels[p] = layout.at(tile.matrix, tile.first_panel + indices[p]);
-    }
-    const int lane = col % kPanel;
-    Vector sum[kVectors][Rows];
+HWY_NOINLINE void accumulate(const Step& step) {
+  // A lone row takes more outputs at once, to hide the latency of a multiply-add.
+  constexpr int kParts = Rows == 1 ? std::min(kHalf / kLanes, 2) : 1;
+  const float* x[Rows];
+  RATOON_UNROLL
+  for (int r = 0; r < Rows; ++r) x[r] = step.x + std::min(r, step.rows - 1) * step.stride;
+  for (int lane = 0; lane < kHalf; lane += kParts * kLanes) {
+    const auto place = [&](int i) {
+      return step.sums.row(std::min(i % Rows, step.rows - 1)) + i / Rows % 2 * kHalf + lane +
+             i / Rows / 2 * kLanes;
+    };
+    Vector sum[kParts * 2 * Rows];
     RATOON_UNROLL
-    for (int i = 0; i < kVectors * Rows; ++i) sum[i / Rows][i % Rows] = splat(0);
-    for (std::int64_t k = 0; k < tile.matrix.inputs; k += Reader::kInputs) {
+    for (int i = 0; i < kParts * 2 * Rows; ++i) sum[i] = step.begin == 0 ? splat(0) : load(place(i));
+    for (std::int64_t k = step.begin; k < step.end; k += Reader::kInputs) {
+      fetch_ahead<Reader::kInputs * Reader::kInputBytes>(step.panel.weights + k * Reader::kInputBytes);
+      if (Rows > 4) __builtin_prefetch(step.soon + k, 0, 2);
       RATOON_UNROLL
-      for (const Panel& panel : panels)
-        fetch_ahead<Reader::kInputs * Reader::kInputBytes>(panel.weights + k * Reader::kInputBytes);
-      RATOON_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        const Reader reader(panels[v * kLanes / kPanel], format, k, lane + v * kLanes % kPanel);
-        RATOON_UNROLL
-        for (int i = 0; i < Reader::kInputs; ++i) {
-          const Vector weight = reader.weight(i);
+      for (int part = 0; part < kParts; ++part) {
+        const Reader reader(step.panel, step.block_scales, k, lane + part * kLanes);
+        for (int input = 0; input < Reader::kInputs; ++input) {
+          const Vector weights[2] = {reader.weight(0, input), reader.weight(1, input)};
           RATOON_UNROLL
-          for (int r = 0; r < Rows; ++r) sum[v][r] = hn::MulAdd(splat(rows[r][k + i]), weight, sum[v][r]);
+          for (int i = 0; i < 2 * Rows; ++i) {
+            Vector& to = sum[part * 2 * Rows + i % 2 * Rows + i / 2];
+            to = hn::MulAdd(splat(x[i / 2][k + input]), weights[i % 2], to);
+          }
         }
       }
     }
     RATOON_UNROLL
-    for (int i = 0; i < kVectors * Rows; ++i) {
-      const int v = i / Rows;
-      store(sum[v][i % Rows],
-            &tile.sums[i % Rows][indices[v * kLanes / kPanel] * kPanel + lane + v * kLanes % kPanel]);
-    }
+    for (int i = 0; i < kParts * 2 * Rows; ++i) store(sum[i], place(i));
   }
-}
-
-// A tile's inputs and sums stay in the second cache, and one panel's weights in the first.
-constexpr int kDepth = 192;
-
-struct Unpacked {
-  float inputs[kTileRows][kDepth + 16];  // padded so that rows do not share cache sets
-  float weights[kDepth][kPanel];
-};
-static_assert(sizeof(Unpacked) <= kProductScratchBytes);
-
-template <class Reader>
-void unpack(Panel panel, WeightFormat format, int first, int depth, Unpacked& work) {
-  for (int k = 0; k < depth; k += Reader::kInputs) {
-    for (int lane = 0; lane < kPanel; lane += kLanes) {
-      const Reader reader(panel, format, first + k, lane);
-      RATOON_UNROLL
-      for (int i = 0; i < Reader::kInputs; ++i) store(reader.weight(i), &work.weights[k + i][lane]);
-    }
-  }
-}
-
-// Continues the sums of Rows rows and one panel, or starts them.
-template <int Rows>
-HWY_NOINLINE void accumulate(const Unpacked& work, int row, int depth, bool start, SumRow* sums, int col) {
-  for (int part = 0; part < kPanel; part += 2 * kLanes) {
-    Vector sum[Rows][2];
-    RATOON_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      sum[r][0] = start ? splat(0) : load(&sums[row + r][col + part]);
-      sum[r][1] = start ? splat(0) : load(&sums[row + r][col + part + kLanes]);
-    }
-    const auto* inputs = &work.inputs[row];
-    for (int k = 0; k < depth; ++k) {
-      const Vector left = load(&work.weights[k][part]);
-      const Vector right = load(&work.weights[k][part + kLanes]);
-      RATOON_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        const Vector input = splat(inputs[r][k]);
-        sum[r][0] = hn::MulAdd(input, left, sum[r][0]);
-        sum[r][1] = hn::MulAdd(input, right, sum[r][1]);
-      }
-    }
-    RATOON_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      store(sum[r][0], &sums[row + r][col + part]);
-      store(sum[r][1], &sums[row + r][col + part + kLanes]);
-    }
-  }
-}
-
-// `next` is fetched meanwhile, a slice with each step, so that memory and arithmetic overlap.
-void accumulate_panel(const Unpacked& work, int rows, int depth, bool start, SumRow* sums, int col,
-                      std::span<const std::uint8_t> next) {
-  constexpr int kStep = kManyRegisters ? 12 : 6;
-  const std::size_t slice = round_up<std::size_t>(next.size() / std::max(rows / kStep, 1), kCacheLine);
-  int row = 0;
-  for (std::size_t fetched = 0; row + kStep <= rows; row += kStep) {
-    for (const std::size_t end = std::min(fetched + slice, next.size()); fetched < end; fetched += kCacheLine)
-      __builtin_prefetch(&next[fetched], 0, 2);
-    accumulate<kStep>(work, row, depth, start, sums, col);
-  }
-  for (; row + 4 <= rows; row += 4) accumulate<4>(work, row, depth, start, sums, col);
-  for (; row < rows; ++row) accumulate<1>(work, row, depth, start, sums, col);
 }
 
 template <class Reader>
-void multiply(const float* x, std::int64_t stride, const ProductTile& tile, Unpacked& work) {
-  if (tile.rows == 1) return stream<Reader, 1>(x, stride, tile);
-  if (tile.rows <= 4) return stream<Reader, 4>(x, stride, tile);
+void multiply(const float* x, std::int64_t stride, const ProductTile& tile) {
+  constexpr int kRows = kManyRegisters ? 8 : 6;
   const Matrix& w = tile.matrix;
   const PanelLayout layout(w.inputs, w.format);
-  const auto block = [&](int panel, std::size_t k) -> std::span<const std::uint8_t> {
-    if (k >= static_cast<std::size_t>(w.inputs)) return {};
-    return {layout.at(w, tile.first_panel + panel).weights + k * Reader::kInputBytes,
-            std::min<std::size_t>(kDepth, w.inputs - k) * Reader::kInputBytes};
-  };
-  for (int k = 0; k < w.inputs; k += kDepth) {
-    const int depth = std::min(kDepth, w.inputs - k);
-    for (int row = 0; row < tile.rows; ++row) std::copy_n(x + row * stride + k, depth, work.inputs[row]);
-    for (int panel = 0; panel < tile.panels; ++panel) {
-      unpack<Reader>(layout.at(w, tile.first_panel + panel), w.format, k, depth, work);
-      accumulate_panel(work, tile.rows, depth, k == 0, tile.sums, panel * kPanel,
-                       panel + 1 < tile.panels ? block(panel + 1, k) : block(0, k + kDepth));
+  // A step's inputs stay in the first cache, and the weights that all steps read in the second.
+  const int depth = tile.rows <= kRows ? w.inputs : Reader::kInputBytes > 64 ? 384 : 768;
+  for (int k = 0; k < w.inputs; k += depth) {
+    for (int row = 0; row < tile.rows; row += kRows) {
+      const int rows = std::min(kRows, tile.rows - row);
+      const auto kernel = rows == 1   ? accumulate<Reader, 1>
+                          : rows <= 4 ? accumulate<Reader, 4>
+                                      : accumulate<Reader, kRows>;
+      for (int panel = 0; panel < tile.panels; ++panel) {
+        kernel({x + row * stride, stride, rows, layout.at(w, tile.first_panel + panel),
+                w.format.block_rows > 0, k, std::min(k + depth, w.inputs),
+                tile.sums.from(row, panel * kPanel),
+                x + std::min(row + kRows + panel, tile.rows - 1) * stride});
+      }
     }
   }
 }
 
-void multiply_floats(const float* x, std::int64_t stride, const ProductTile& tile, void* scratch) {
-  Unpacked& work = *static_cast<Unpacked*>(scratch);
+void multiply_floats(const float* x, std::int64_t stride, const ProductTile& tile) {
   switch (tile.matrix.format.encoding) {
-    case Encoding::fp8: return multiply<CodeReader<Encoding::fp8>>(x, stride, tile, work);
-    case Encoding::int8: return multiply<CodeReader<Encoding::int8>>(x, stride, tile, work);
-    case Encoding::nvfp4: return multiply<CodeReader<Encoding::nvfp4>>(x, stride, tile, work);
+    case Encoding::fp8: return multiply<CodeReader<Encoding::fp8>>(x, stride, tile);
+    case Encoding::int8: return multiply<CodeReader<Encoding::int8>>(x, stride, tile);
+    case Encoding::nvfp4: return multiply<CodeReader<Encoding::nvfp4>>(x, stride, tile);
     case Encoding::plain: break;
   }
   switch (tile.matrix.format.type) {
-    case DType::float32: return multiply<PlainReader<float>>(x, stride, tile, work);
-    case DType::float16: return multiply<PlainReader<hwy::float16_t>>(x, stride, tile, work);
-    case DType::bfloat16: return multiply<PlainReader<hwy::bfloat16_t>>(x, stride, tile, work);
+    case DType::float32: return multiply<PlainReader<DType::float32>>(x, stride, tile);
+    case DType::float16: return multiply<PlainReader<DType::float16>>(x, stride, tile);
+    case DType::bfloat16: return multiply<PlainReader<DType::bfloat16>>(x, stride, tile);
   }
 }
 
@@ -232,8 +183,8 @@ namespace ratoon::cpu {
 
 HWY_EXPORT(multiply_floats);
 
-void float_product(const float* x, std::int64_t stride, const ProductTile& tile, void* scratch) {
-  HWY_DYNAMIC_DISPATCH(multiply_floats)(x, stride, tile, scratch);
+void float_product(const float* x, std::int64_t stride, const ProductTile& tile) {
+  HWY_DYNAMIC_DISPATCH(multiply_floats)(x, stride, tile);
 }
 
 }  // namespace ratoon::cpu

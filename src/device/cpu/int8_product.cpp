@@ -63,12 +63,13 @@ HWY_INLINE Ints add_products(Ints sum, Ints weights, const std::int8_t* codes) {
   const auto x = hn::Set(kInts, word).raw;
   if constexpr (Vnni) {
     // An intrinsic would need a target of its own, which Highway 1.0 lacks.
+    auto raw = sum.raw;
 #if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(x));
+    asm("vpdpbusd %2, %1, %0" : "+v"(raw) : "v"(weights.raw), "v"(x));
 #else
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(weights.raw), "x"(x));
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(raw) : "x"(weights.raw), "x"(x));
 #endif
-    return sum;
+    return Ints{raw};
   }
   // With the weights' signs moved to the inputs, a pair of products fits 16 bits and cannot saturate.
   const auto w = hn::Xor(weights, hn::Set(kInts, static_cast<int>(0x01010101U * kInt8Offset))).raw;
@@ -90,51 +91,65 @@ HWY_INLINE Ints add_products(Ints sum, Ints weights, const std::int8_t* codes) {
 #endif
 }
 
-// Rows rows of `blocks` blocks, by one panel.
+// Rows of `blocks` blocks by one panel. Those beyond `rows` repeat the last.
 template <bool Vnni, int Rows>
-HWY_NOINLINE void multiply_panel(const RoundedBlock* x, std::int64_t blocks, const Panel& panel, SumRow* sums,
-                                 int col) {
-  for (int part = 0; part < kPanel; part += 2 * kLanes) {
-    Vector total[2 * Rows];
+HWY_NOINLINE void multiply_panel(const RoundedBlock* x, int rows, std::int64_t blocks, const Panel& panel,
+                                 const Sums& sums) {
+  const RoundedBlock* starts[Rows];
+  RATOON_UNROLL
+  for (int r = 0; r < Rows; ++r) starts[r] = x + std::min(r, rows - 1) * blocks;
+  // A lone row reads each line of the weights once.
+  constexpr int kVectors = Rows == 1 ? std::min(kPanel / kLanes, 4) : 2;
+  constexpr int kSums = Rows * kVectors;
+  for (int part = 0; part < kPanel; part += kVectors * kLanes) {
+    Vector total[kSums];
     RATOON_UNROLL
     for (Vector& value : total) value = splat(0);
     const int* words = reinterpret_cast<const int*>(panel.weights) + part;
-    for (const RoundedBlock* block = x; block < x + blocks; ++block) {
-      Ints sum[2 * Rows];
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      Ints sum[kSums];
       RATOON_UNROLL
-      for (int i = 0; i < 2 * Rows; ++i) sum[i] = hn::Set(kInts, Vnni ? block[i / 2 * blocks].correction : 0);
+      for (int i = 0; i < kSums; ++i)
+        sum[i] = hn::Set(kInts, Vnni ? starts[i / kVectors][block].correction : 0);
       RATOON_UNROLL
       for (int k = 0; k < kInputBlock; k += 4, words += kPanel) {
-        if (Rows == 1) fetch_ahead<kPanel * sizeof(int)>(words);
-        const Ints weights[2] = {hn::LoadU(kInts, words), hn::LoadU(kInts, words + kLanes)};
+        fetch_ahead<kVectors * sizeof(Ints)>(words);
+        Ints weights[kVectors];
         RATOON_UNROLL
-        for (int i = 0; i < 2 * Rows; ++i)
-          sum[i] = add_products<Vnni>(sum[i], weights[i % 2], block[i / 2 * blocks].codes + k);
+        for (int v = 0; v < kVectors; ++v) weights[v] = hn::LoadU(kInts, words + v * kLanes);
+        RATOON_UNROLL
+        for (int i = 0; i < kSums; ++i)
+          sum[i] = add_products<Vnni>(sum[i], weights[i % kVectors], starts[i / kVectors][block].codes + k);
       }
       RATOON_UNROLL
-      for (int i = 0; i < 2 * Rows; ++i)
-        total[i] = hn::MulAdd(hn::ConvertTo(kFloats, sum[i]), splat(block[i / 2 * blocks].scale), total[i]);
+      for (int i = 0; i < kSums; ++i)
+        total[i] =
+            hn::MulAdd(hn::ConvertTo(kFloats, sum[i]), splat(starts[i / kVectors][block].scale), total[i]);
     }
     RATOON_UNROLL
-    for (int i = 0; i < 2 * Rows; ++i) {
-      const int lane = part + i % 2 * kLanes;
-      store(hn::Mul(total[i], load(panel.scales + lane)), &sums[i / 2][col + lane]);
+    for (int i = 0; i < kSums; ++i) {
+      const int lane = part + i % kVectors * kLanes;
+      store(hn::Mul(total[i], load(panel.scales + lane)), sums.row(std::min(i / kVectors, rows - 1)) + lane);
     }
   }
 }
 
 template <bool Vnni>
 void multiply_tile(const RoundedBlock* x, const ProductTile& tile) {
-  constexpr int kStep = kManyRegisters ? 6 : 3;
+  constexpr int kRows = kManyRegisters ? 6 : 3;
   const PanelLayout layout(tile.matrix.inputs, tile.matrix.format);
   const std::int64_t blocks = ceil_div(tile.matrix.inputs, kInputBlock);
-  for (int index = 0; index < tile.panels; ++index) {
-    const Panel panel = layout.at(tile.matrix, tile.first_panel + index);
-    int row = 0;
-    for (; row + kStep <= tile.rows; row += kStep)
-      multiply_panel<Vnni, kStep>(x + row * blocks, blocks, panel, tile.sums + row, index * kPanel);
-    for (; row < tile.rows; ++row)
-      multiply_panel<Vnni, 1>(x + row * blocks, blocks, panel, tile.sums + row, index * kPanel);
+  // So many panels stay in the second cache while all rows pass.
+  const int held = static_cast<int>(ceil_div<std::size_t>(256 << 10, layout.bytes()));
+  for (int first = 0; first < tile.panels; first += held) {
+    for (int row = 0; row < tile.rows; row += kRows) {
+      const int rows = std::min(kRows, tile.rows - row);
+      const auto kernel = rows == 1 ? multiply_panel<Vnni, 1> : multiply_panel<Vnni, kRows>;
+      for (int panel = first; panel < std::min(first + held, tile.panels); ++panel) {
+        kernel(x + row * blocks, rows, blocks, layout.at(tile.matrix, tile.first_panel + panel),
+               tile.sums.from(row, panel * kPanel));
+      }
+    }
   }
 }
 

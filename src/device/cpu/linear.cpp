@@ -44,9 +44,17 @@ namespace {
 
 HWY_EXPORT(activate_row);
 
+constexpr int kTileRows = 360;
+constexpr int kTileCols = 256;
+
 struct Workspace {
-  SumRow sums[2][kTileRows];  // the second are for SwiGLU's second half
-  std::byte scratch[kProductScratchBytes];
+  // A tile that starts inside a panel takes one more, and rows are padded so that they do not share cache
+  // sets.
+  static constexpr int kStride = kTileCols + kPanel + 16;
+
+  Sums sums(int half) { return {halves[half], kStride}; }
+
+  float halves[2][kTileRows * kStride];  // of SwiGLU
 };
 static_assert(sizeof(Workspace) <= CpuDevice::kWorkspaceBytes);
 
@@ -80,10 +88,10 @@ class Inputs {
   }
 
   // Outputs [first, first + count) of some rows. The first of them lands in column first % kPanel.
-  void multiply(int row, int rows, int first, int count, SumRow* sums, void* scratch) const {
+  void multiply(int row, int rows, int first, int count, const Sums& sums) const {
     const ProductTile tile{w_, first / kPanel, ceil_div(first + count, kPanel) - first / kPanel, rows, sums};
     if (rounds(w_)) return int8_product(static_cast<const RoundedBlock*>(at(row)), tile);
-    float_product(static_cast<const float*>(at(row)), ready() ? x_.stride : x_.cols, tile, scratch);
+    float_product(static_cast<const float*>(at(row)), ready() ? x_.stride : x_.cols, tile);
   }
 
  private:
@@ -99,43 +107,53 @@ class Inputs {
   void* room_;
 };
 
-void add_bias(const Tensor& bias, int rows, SumRow* sums, int col) {
+void add_bias(const Tensor& bias, int rows, const Sums& sums) {
   FloatRow floats(bias, 0);
   const float* offsets = floats.data();
   for (int row = 0; row < rows; ++row) {
+    float* values = sums.row(row);
 #pragma omp simd
-    for (int i = 0; i < bias.cols; ++i) sums[row][col + i] += offsets[i];
+    for (int i = 0; i < bias.cols; ++i) values[i] += offsets[i];
   }
 }
 
 // `out` is the tile, which starts at `row` and `col`. `up` is SwiGLU's offset to the second half, or 0.
 void linear_tile(const Inputs& x, const Matrix& w, int row, int col, int up, const Tensor& out,
                  Workspace& work) {
-  for (int half = 0; half < (up > 0 ? 2 : 1); ++half) {
-    const int first = col + half * up;
-    x.multiply(row, out.rows, first, out.cols, work.sums[half], work.scratch);
-    if (w.bias) add_bias(w.bias.slice_cols(first, out.cols), out.rows, work.sums[half], first % kPanel);
+  const auto product = [&](int first, const Sums& sums) {
+    x.multiply(row, out.rows, first, out.cols, sums);
+    const Sums wanted = sums.from(0, first % kPanel);
+    if (w.bias) add_bias(w.bias.slice_cols(first, out.cols), out.rows, wanted);
+    return wanted;
+  };
+  const bool floats = out.type == DType::float32;
+  if (floats && up == 0 && out.cols % kPanel == 0) {
+    product(col, {static_cast<float*>(out.data), out.stride});
+    return;
   }
+  const Sums values = product(col, work.sums(0));
+  const Sums ups = up > 0 ? product(up + col, work.sums(1)) : Sums{};
   for (int r = 0; r < out.rows; ++r) {
-    float* values = work.sums[0][r];
     if (up > 0) {
-      float* result = out.type == DType::float32 ? static_cast<float*>(out.at(r)) : values;
-      HWY_DYNAMIC_DISPATCH(activate_row)(values, &work.sums[1][r][up % kPanel], out.cols, Gate::silu, result);
-      if (result != values) continue;
+      float* result = floats ? static_cast<float*>(out.at(r)) : values.row(r);
+      HWY_DYNAMIC_DISPATCH(activate_row)(values.row(r), ups.row(r), out.cols, Gate::silu, result);
     }
-    convert(values, DType::float32, out.at(r), out.type, out.cols);
+    if (up == 0 || !floats) convert(values.row(r), DType::float32, out.at(r), out.type, out.cols);
   }
 }
 
 void linear_tiles(CpuDevice& device, int threads, const Inputs& x, const Matrix& w, int up,
                   const Tensor& out) {
-  const int row_tiles = ceil_div(out.rows, kTileRows);
-  const int rows = round_up(ceil_div(out.rows, row_tiles), 12);
-  // Narrower tiles when there would be too few to keep every thread busy.
+  constexpr int kRowStep = 24;  // suits every kernel
+  const int rows = round_up(ceil_div(out.rows, ceil_div(out.rows, kTileRows)), kRowStep);
+  const int row_tiles = ceil_div(out.rows, rows);
+  // Every thread gets as many tiles. Few rows wait on memory, which is fastest in long runs.
+  const int least = (out.rows < kRowStep ? 1 : 4) * threads;
   const int panels = ceil_div(out.cols, kPanel);
-  const int col_tiles =
-      std::min(panels, std::max(ceil_div(out.cols, kTileCols), ceil_div(4 * threads, row_tiles)));
-  device.for_tasks(ceil_div(out.rows, rows) * col_tiles, [&](int task, void* workspace) {
+  int col_tiles = ceil_div(out.cols, kTileCols);
+  while (col_tiles < panels && (row_tiles * col_tiles < least || row_tiles * col_tiles % threads != 0))
+    ++col_tiles;
+  device.for_tasks(row_tiles * col_tiles, [&](int task, void* workspace) {
     const int row = task / col_tiles * rows;
     const int height = std::min(rows, out.rows - row);
     const auto edge = [&](std::int64_t tile) {
@@ -174,8 +192,8 @@ void CpuDevice::pick_logits(Tensor hidden, const Matrix& head, Indices rows, Ind
       Workspace& work = *static_cast<Workspace*>(workspace);
       const Inputs inputs = Inputs(hidden.slice_rows(rows[first + i], 1), head, shared_.get()).in_place_of(i);
       if (!inputs.ready()) inputs.prepare(0);
-      inputs.multiply(0, 1, tokens[first + i], 1, work.sums[0], work.scratch);
-      out[first + i] = work.sums[0][0][tokens[first + i] % kPanel];
+      inputs.multiply(0, 1, tokens[first + i], 1, work.sums(0));
+      out[first + i] = work.sums(0).data[tokens[first + i] % kPanel];
     });
   }
 }

@@ -22,19 +22,22 @@ void copy_strided(const void* from, int from_step, void* to, int to_step, int co
   size == 4 ? copy.operator()<4>() : copy.operator()<2>();
 }
 
-// A panel of plain weights, with a row for each input.
-Tensor plain_panel(const Matrix& matrix, int panel) {
-  return {panel_of(matrix, panel).weights, matrix.format.type, matrix.inputs, kPanel};
+// One output's plain weights, with a row for each input.
+Tensor plain_output(const Matrix& matrix, int output) {
+  const Tensor panel{panel_of(matrix, output / kPanel).weights, matrix.format.type, matrix.inputs, kPanel};
+  const int lane = output % kPanel;
+  return panel.slice_cols(panel.type == DType::bfloat16 ? 2 * lane % kPanel + 2 * lane / kPanel : lane, 1);
 }
 
-// `rows` become the panel's outputs from `lane` on.
-void fill_plain(const Tensor& rows, const Tensor& panel, int lane, void* workspace) {
+// `rows` become the outputs from `first` on, which are in one panel.
+void fill_plain(const Tensor& rows, int first, const Matrix& matrix, void* workspace) {
   constexpr int kInputs = 256;  // the part of a panel that stays in the first cache
+  const DType type = matrix.format.type;
   for (int input = 0; input < rows.cols; input += kInputs) {
     const int count = std::min(kInputs, rows.cols - input);
     for (int row = 0; row < rows.rows; ++row) {
-      convert(rows.at(row, input), rows.type, workspace, panel.type, count);
-      copy_strided(workspace, 1, panel.at(input, lane + row), kPanel, count, size_of(panel.type));
+      convert(rows.at(row, input), rows.type, workspace, type, count);
+      copy_strided(workspace, 1, plain_output(matrix, first + row).at(input), kPanel, count, size_of(type));
     }
   }
 }
@@ -110,7 +113,7 @@ std::size_t CpuDevice::matrix_bytes(int outputs, int inputs, const WeightFormat&
 }
 
 Matrix CpuDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& format) {
-  return {allocate(matrix_bytes(outputs, inputs, format)), format, outputs, inputs};
+  return {weights_.allocate(matrix_bytes(outputs, inputs, format)), format, outputs, inputs};
 }
 
 void CpuDevice::fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) {
@@ -121,7 +124,7 @@ void CpuDevice::fill_matrix(const HostMatrix& host, int first_output, const Matr
     const int first = std::max(first_output, index * kPanel);
     const int lane = first % kPanel;
     const HostMatrix rows = host.slice_rows(first - first_output, std::min(end - first, kPanel - lane));
-    if (matrix.format.is_plain()) return fill_plain(rows.values, plain_panel(matrix, index), lane, workspace);
+    if (matrix.format.is_plain()) return fill_plain(rows.values, first, matrix, workspace);
     RowQuantiser quantiser(rows.cols, matrix.format.encoding);
     for (int row = 0; row < rows.rows; ++row) {
       fill_codes(rows.format.is_plain() ? quantiser.quantise(rows, row) : rows.slice_rows(row, 1),
@@ -134,8 +137,8 @@ void CpuDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
   const DType type = table.format.type;
   for_rows(out.rows, out.cols, [&](int row) {
     std::vector<std::byte> stored(table.inputs * size_of(type));
-    copy_strided(plain_panel(table, tokens[row] / kPanel).at(0, tokens[row] % kPanel), kPanel, stored.data(),
-                 1, table.inputs, size_of(type));
+    copy_strided(plain_output(table, tokens[row]).data, kPanel, stored.data(), 1, table.inputs,
+                 size_of(type));
     convert(stored.data(), type, out.at(row), out.type, table.inputs);
   });
 }

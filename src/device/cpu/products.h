@@ -5,25 +5,25 @@
 
 namespace ratoon::cpu {
 
-constexpr int kTileRows = 240;
-constexpr int kTileCols = 256;
+// Where float32 results go, in whole panels.
+struct Sums {
+  float* data;
+  std::int64_t stride;
 
-// A tile that starts inside a panel takes one more, and rows are padded so that they do not share cache sets.
-using SumRow = float[kTileCols + kPanel + 16];
+  float* row(int index) const { return data + index * stride; }
+  Sums from(int first_row, int col) const { return {row(first_row) + col, stride}; }
+};
 
-// The first panel's sums go to the first columns.
 struct ProductTile {
   const Matrix& matrix;
   int first_panel;
   int panels;
   int rows;
-  SumRow* sums;
+  Sums sums;
 };
 
-constexpr std::size_t kProductScratchBytes = 400 << 10;
-
 // Float32 rows, `stride` elements apart, by weights of any format.
-void float_product(const float* x, std::int64_t stride, const ProductTile& tile, void* scratch);
+void float_product(const float* x, std::int64_t stride, const ProductTile& tile);
 
 struct RoundedBlock {
   std::int8_t codes[kInputBlock];

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "device/cpu/cpu_device.h"
@@ -30,18 +31,36 @@ float lowest_kept(std::span<const float> logits, float peak, const SamplingRule&
   return rule.min_p > 0 ? std::max(lowest, peak + rule.temperature * std::log(rule.min_p)) : lowest;
 }
 
+// NaN if any logit is.
+float peak_logit(std::span<const float> logits) {
+  // Explicit lanes let the compiler use vectors.
+  constexpr std::size_t kLanes = 16;
+  std::array<float, kLanes> peaks;
+  std::array<int, kLanes> spoilt{};
+  peaks.fill(-INFINITY);
+  const auto take = [&](std::size_t lane, float logit) {
+    peaks[lane] = logit > peaks[lane] ? logit : peaks[lane];
+    spoilt[lane] |= std::isnan(logit) ? -1 : 0;
+  };
+  std::size_t i = 0;
+  for (; i + kLanes <= logits.size(); i += kLanes) {
+    for (std::size_t lane = 0; lane < kLanes; ++lane) take(lane, logits[i + lane]);
+  }
+  for (; i < logits.size(); ++i) take(0, logits[i]);
+  return std::ranges::min(spoilt) < 0 ? NAN : std::ranges::max(peaks);
+}
+
 int draw(std::span<const float> logits, const SamplingRule& rule, int position) {
-  const auto top = std::ranges::max_element(logits);
-  if (!std::isfinite(*top) || std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); }))
-    return -1;
-  int best = static_cast<int>(top - logits.begin());
+  const float peak = peak_logit(logits);
+  if (!std::isfinite(peak)) return -1;
+  int best = static_cast<int>(std::find(logits.begin(), logits.end(), peak) - logits.begin());
   if (rule.temperature == 0) return best;
-  const float lowest = lowest_kept(logits, *top, rule);
+  const float lowest = lowest_kept(logits, peak, rule);
   float best_score = -INFINITY;
   for (int token = 0; token < std::ssize(logits); ++token) {
     if (logits[token] < lowest) continue;
     const float score =
-        (logits[token] - *top) / rule.temperature - std::log(-std::log1p(-rule.uniform(position, token)));
+        (logits[token] - peak) / rule.temperature - std::log(-std::log1p(-rule.uniform(position, token)));
     if (score <= best_score) continue;
     best_score = score;
     best = token;

@@ -7,6 +7,25 @@
 #include "core/error.h"
 
 namespace ratoon::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Most waits within a pass are shorter than a system call, so only longer ones offer the core to others.
+template <class Condition>
+void spin_until(Condition ready, Clock::time_point deadline = Clock::time_point::max()) {
+  constexpr int kPauses = 256;
+  for (int turn = 0; turn < kPauses && !ready(); ++turn) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");
+#endif
+  }
+  while (!ready() && Clock::now() < deadline) std::this_thread::yield();
+}
+
+}  // namespace
 
 ThreadPool::ThreadPool(int threads) {
   try {
@@ -40,7 +59,7 @@ void ThreadPool::run(int count, const Task& task) {
   }
   wake_.notify_all();
   take_tasks(0);
-  while (unfinished_ > 0) std::this_thread::yield();
+  spin_until([this] { return unfinished_ == 0; });
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
@@ -59,11 +78,9 @@ void ThreadPool::take_tasks(int thread) {
 }
 
 void ThreadPool::serve(int thread) {
-  using Clock = std::chrono::steady_clock;
   while (true) {
     // Within a pass the next operation comes sooner than a sleeping thread would wake.
-    const auto patience = Clock::now() + std::chrono::microseconds(300);
-    while (unclaimed_ == 0 && Clock::now() < patience) std::this_thread::yield();
+    spin_until([this] { return unclaimed_ > 0; }, Clock::now() + std::chrono::microseconds(300));
     if (unclaimed_ == 0) {
       std::unique_lock lock(mutex_);
       wake_.wait(lock, [this] { return stopping_ || unclaimed_ > 0; });
