@@ -10,6 +10,14 @@
 #include "core/json.h"
 
 namespace ratoon {
+namespace {
+
+bool is_size(const Json& item, int most) {
+  const double value = item.is_number() ? item.get<double>() : 0;
+  return value >= 1 && value <= most && value == static_cast<int>(value);
+}
+
+}  // namespace
 
 struct Config::Node {
   Json object;
@@ -38,11 +46,10 @@ void Config::refuse(const std::string& key, std::string_view rule) const {
 
 int Config::size(const std::string& key, std::optional<int> fallback, int most) const {
   if (!has(key) && fallback) return *fallback;
-  const double value = has(key) && node_->object[key].is_number() ? node_->object[key].get<double>() : 0;
-  if (value < 1 || value > most || value != static_cast<int>(value)) {
+  if (!has(key) || !is_size(node_->object[key], most)) {
     refuse(key, fmt::format("must be a whole number from 1 to {}", most));
   }
-  return static_cast<int>(value);
+  return node_->object[key].get<int>();
 }
 
 double Config::number(const std::string& key, std::optional<double> fallback) const {
@@ -93,11 +100,9 @@ std::vector<std::string> Config::texts(const std::string& key) const {
 
 std::vector<int> Config::sizes(const std::string& key) const {
   if (!has(key)) return {};
-  const auto is_size = [](const Json& item) {
-    return item.is_number_unsigned() && item.get<double>() >= 1 && item.get<double>() <= 1 << 24;
-  };
+  const auto fits = [](const Json& item) { return is_size(item, 1 << 24); };
   const Json& list = node_->object[key];
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_size))
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits))
     refuse(key, "must be a list of whole numbers from 1 to 2^24");
   return list.get<std::vector<int>>();
 }

@@ -2,6 +2,7 @@
 
 import json
 import math
+import runpy
 import shutil
 
 import pytest
@@ -21,7 +22,7 @@ from quantised_checkpoints import (
     write_checkpoint,
     write_with_compressed_tensors,
 )
-from reference import assert_matches, decide, load, require_device
+from reference import CONTEXT, assert_matches, decide, load, require_device
 from reply_fixtures import Speaker
 
 pytest_plugins = ["reply_fixtures"]
@@ -39,7 +40,7 @@ NVIDIA = {"mlp|lm_head": modelopt_nvfp4, "_proj(_qkv|_z)?.weight": modelopt_tens
 STORED = {
     "qwen-dense": ("dense", QWEN, {"_proj": qwen_blocks}),
     "qwen-hybrid": ("hybrid", QWEN, {"in_proj_[ab]": plain, "_proj|lm_head": qwen_blocks}),
-    "low-blocks": ("hybrid", QWEN | {"weight_block_size": [24, 128]}, {"_proj|lm_head": fp8(24, 128)}),
+    "low-blocks": ("hybrid", QWEN | {"weight_block_size": [24.0, 128]}, {"_proj|lm_head": fp8(24, 128)}),
     "nvidia-dense": ("dense", MIXED, NVIDIA),
     "nvidia-hybrid": ("hybrid", MIXED, NVIDIA),
     "nvfp4-everywhere": ("hybrid", None, {"": packed_nvfp4}),
@@ -144,6 +145,19 @@ def test_the_cpu_is_bit_identical_across_splits(ratoon, models, tmp_path, mode):
             for flags in ([], ["--mode", "independent", "--threads", 3], ["--fused-kernels", "none"])
         )
         assert others == [together] * 2
+
+
+@pytest.mark.parametrize("base", ["tied", "hybrid"])
+def test_quantising_at_load_loses_what_its_simulation_does(
+    build, models, tmp_path, base, device, pytestconfig, monkeypatch, capsys
+):
+    (tmp_path / "text").write_text(CONTEXT)
+    flags = ["--model", models[base], "--text", tmp_path / "text", "--program", build / "predictions"]
+    monkeypatch.setattr("sys.argv", ["divergence.py", *map(str, flags), "--device", device])
+    # It exits if a ratio is too high. One that is too low would mean that something was left unquantised.
+    runpy.run_path(pytestconfig.rootpath / "bench/divergence.py", run_name="__main__")
+    ratios = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines() if "--exact" in line]
+    assert ratios == pytest.approx([1, 1, 1], abs=0.02 if device == "cpu" else 0.4)
 
 
 def story(speaker, drafts, *flags):
