@@ -31,6 +31,11 @@ foreach(limit avx2 portable)
   add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=*cpu*)
   set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
 endforeach()
+# These differ from the others only in their int8 products.
+foreach(limit avx512 avx2-vnni)
+  add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=CpuProducts.*:Formats.*cpu_float32)
+  set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
+endforeach()
 
 if(RATOON_FUZZ)
   add_subdirectory(fuzz)

@@ -173,6 +173,22 @@ TEST_P(LongAttention, PiecesOfSeveralSizes) {
   check({{{0, 2}, {{0, 32900}}}});
 }
 
+// A lone query's splits go to several threads, and those of many tiles do not.
+TEST_P(LongAttention, ThreadsThatShareATileChangeNoBit) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU promises this";
+  SiteSpec site = causal(4, 2, 8, 120);
+  site.sliding_window = 300;
+  make(site);
+  fill(scattered(600));
+  run({{{0, 120}, scattered(600)}});
+  const Values together = read(slots_.o);
+  for (const int row : {0, 31, 32, 75, 76, 119}) {
+    run({{{row, 1}, scattered(481 + row)}});
+    const Values alone = read(slots_.o.slice_rows(row, 1));
+    EXPECT_TRUE(std::equal(alone.begin(), alone.end(), &together[row * alone.size()])) << "row " << row;
+  }
+}
+
 TEST_P(LongAttention, MoreSpansThanTheScratchHolds) {
   if (on_cpu()) GTEST_SKIP() << "the CPU has no scratch";
   make(causal(512, 1, 8, 24, 200));

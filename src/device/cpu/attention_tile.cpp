@@ -22,7 +22,6 @@ HWY_BEFORE_NAMESPACE();
 namespace ratoon::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
 
 constexpr int kBlock = 64;
-constexpr int kMaxHead = 256;
 constexpr int kStep = kManyRegisters ? 8 : 4;  // keys in registers at once
 
 // Where the keys and values of one KV head are stored, for a block of positions.
@@ -45,7 +44,7 @@ struct TileState {
   static constexpr int kWidth = Vectors * kLanes;
 
   float queries[kMaxHead][kWidth];
-  float outputs[kWidth][kMaxHead + 16];  // padded so that rows do not share cache sets
+  PartialResult split[kWidth], merged[kWidth];
   float scores[kBlock][kWidth];
   float peak[kWidth], total[kWidth], decay[kWidth];
   int begin[kWidth], end[kWidth];  // of the keys that each lane sees
@@ -54,6 +53,14 @@ struct TileState {
   float widened[2][kBlock][kMaxHead];  // keys and values that are not stored as whole vectors of floats
   StoredBlock next;                    // is fetched while this one is worked on
   int head_bytes;
+
+  HWY_INLINE void start_split(int head_dim) {
+    for (int lane = 0; lane < kWidth; ++lane) {
+      peak[lane] = -FLT_MAX;
+      total[lane] = 0;
+      for (int d = 0; d < head_dim; d += kLanes) store(splat(0), split[lane].outputs + d);
+    }
+  }
 
   HWY_INLINE void score(int count, int head_dim) {
     for (int key = 0; key < count; key += kStep) {
@@ -117,14 +124,14 @@ struct TileState {
       for (int i = 0; i < kQueries * Parts; ++i) {
         const int query = first + i / Parts;
         sum[i / Parts][i % Parts] =
-            hn::Mul(load(&outputs[query][d + i % Parts * kLanes]), splat(decay[query]));
+            hn::Mul(load(&split[query].outputs[d + i % Parts * kLanes]), splat(decay[query]));
       }
       for (int key = 0; key < count; ++key) {
         RATOON_UNROLL
         for (int j = 0; j < kQueries; ++j) multiply_add(scores[key][first + j], values[key] + d, sum[j]);
       }
       RATOON_UNROLL
-      for (int j = 0; j < kQueries; ++j) store_row(sum[j], &outputs[first + j][d]);
+      for (int j = 0; j < kQueries; ++j) store_row(sum[j], &split[first + j].outputs[d]);
     }
   }
 
@@ -195,64 +202,124 @@ class KvReader {
   int run_position_ = 0;
 };
 
+// A query's head, in Q or in the output.
+void* head_of(const SiteSpec& site, const Tensor& slot, const AttentionTile& tile, int lane) {
+  const int group = site.num_q_heads / site.num_kv_heads;
+  const int query = tile.first + lane;
+  return slot.at(tile.first_row + query / group, (tile.kv_head * group + query % group) * site.head_dim);
+}
+
+// Keys that a query cannot see give a result that changes nothing here.
+void merge(const PartialResult& from, PartialResult& into, int head_dim) {
+  const float peak = std::max(into.peak, from.peak);
+  const Vector kept = exp_of_negative(splat(into.peak - peak));
+  const Vector added = exp_of_negative(splat(from.peak - peak));
+  for (int d = 0; d < head_dim; d += kLanes)
+    store(hn::MulAdd(load(from.outputs + d), added, hn::Mul(load(into.outputs + d), kept)), into.outputs + d);
+  into.total = into.total * hn::GetLane(kept) + from.total * hn::GetLane(added);
+  into.peak = peak;
+}
+
+void copy_result(const PartialResult& from, PartialResult& to, int head_dim) {
+  for (int d = 0; d < head_dim; d += kLanes) store(load(from.outputs + d), to.outputs + d);
+  to.peak = from.peak;
+  to.total = from.total;
+}
+
+void write_outputs(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile,
+                   PartialResult* results) {
+  const bool rotated = kv_layout(site).format == KvFormat::tq4;
+  for (int lane = 0; lane < tile.count; ++lane) {
+    float* outputs = results[lane].outputs;
+    const Vector factor = splat(1 / results[lane].total);
+    for (int d = 0; d < site.head_dim; d += kLanes) store(hn::Mul(load(outputs + d), factor), outputs + d);
+    if (rotated) unrotate_head(outputs, site.head_dim);
+    convert(outputs, DType::float32, head_of(site, slots.o, tile, lane), slots.o.type, site.head_dim);
+  }
+}
+
 template <int Vectors>
-void attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, void* workspace) {
+void read_queries(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, bool rotated,
+                  TileState<Vectors>& state) {
+  const int head_dim = site.head_dim;
+  const int group = site.num_q_heads / site.num_kv_heads;
+  const float scale = *site.scale;
+  const void* heads[Vectors * kLanes] = {};
+  for (int lane = 0; lane < tile.count; ++lane) heads[lane] = head_of(site, slots.q, tile, lane);
+  fetch(heads, 0, tile.count, head_dim * static_cast<int>(size_of(slots.q.type)));
+  for (int d = 0; d < head_dim; ++d) store(splat(0), &state.queries[d][(Vectors - 1) * kLanes]);
+  for (int lane = 0; lane < tile.count; ++lane) {
+    float query[kMaxHead];
+    convert(heads[lane], slots.q.type, query, DType::float32, head_dim);
+    if (rotated) rotate_head(query, head_dim);
+    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = query[d] * scale;
+    state.begin[lane] = tile.mask.begin((tile.first + lane) / group);
+    state.end[lane] = tile.mask.end((tile.first + lane) / group);
+  }
+  // Spare lanes see what the last query does.
+  std::fill(state.begin + tile.count, std::end(state.begin), state.begin[tile.count - 1]);
+  std::fill(state.end + tile.count, std::end(state.end), state.end[tile.count - 1]);
+}
+
+// The keys from `position` to `end`, which are whole splits. Returns a result for each query.
+template <int Vectors>
+PartialResult* attend(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, int position,
+                      int end, void* workspace) {
   using State = TileState<Vectors>;
   static_assert(sizeof(State) <= CpuDevice::kWorkspaceBytes);
   State& state = *static_cast<State*>(workspace);
   const int head_dim = site.head_dim;
-  const int group = site.num_q_heads / site.num_kv_heads;
-  const auto row_of = [&](int query) { return tile.first_row + query / group; };
-  const auto col_of = [&](int query) { return (tile.kv_head * group + query % group) * head_dim; };
   const KvLayout layout = kv_layout(site);
-  const bool rotated = layout.format == KvFormat::tq4;
-  const float scale = *site.scale;
-  float spare[kMaxHead];
-
-  for (int lane = 0; lane < State::kWidth; ++lane) {
-    const int query = tile.first + std::min(lane, tile.count - 1);  // spare lanes repeat the last
-    convert(slots.q.at(row_of(query), col_of(query)), slots.q.type, spare, DType::float32, head_dim);
-    if (rotated) rotate_head(spare, head_dim);
-    for (int d = 0; d < head_dim; ++d) state.queries[d][lane] = spare[d] * scale;
-    state.begin[lane] = tile.mask.begin(query / group);
-    state.end[lane] = tile.mask.end(query / group);
-    state.peak[lane] = -FLT_MAX;
-    state.total[lane] = 0;
-    std::fill_n(state.outputs[lane], round_up(head_dim, kLanes), 0.0F);
-  }
-
-  const int end = state.end[State::kWidth - 1];
   KvReader reader(layout, slots, tile);
   state.head_bytes = reader.head_bytes();
-  reader.locate(state.begin[0], end, state.next);
+  reader.locate(position, end, state.next);
+  fetch(state.next.keys, 0, state.next.count, state.head_bytes);
+  read_queries(site, slots, tile, layout.format == KvFormat::tq4, state);
   fetch(state.next.values, 0, state.next.count, state.head_bytes);
-  for (int position = state.begin[0]; position < end;) {
-    const int count = state.next.count;
-    reader.widen(state.next.keys, count, state.widened[0], state.keys);
-    reader.widen(state.next.values, count, state.widened[1], state.values);
-    reader.locate(position + count, end, state.next);
-    state.score(count, head_dim);
-    if (position < state.begin[State::kWidth - 1] || position + count > state.end[0])
-      state.hide(position, count);
-    state.weigh(count);
-    state.mix(count, tile.count, head_dim);
-    position += count;
-  }
 
-  for (int lane = 0; lane < tile.count; ++lane) {
-    const float factor = 1 / state.total[lane];
-    for (int d = 0; d < head_dim; d += kLanes)
-      store(hn::Mul(load(&state.outputs[lane][d]), splat(factor)), spare + d);
-    if (rotated) unrotate_head(spare, head_dim);
-    const int query = tile.first + lane;
-    convert(spare, DType::float32, slots.o.at(row_of(query), col_of(query)), slots.o.type, head_dim);
-  }
+  const int first = position;
+  do {
+    const bool is_first = position == first;
+    state.start_split(head_dim);
+    for (const int stop = std::min(end, split_end(position)); position < stop;) {
+      const int count = state.next.count;
+      reader.widen(state.next.keys, count, state.widened[0], state.keys);
+      reader.widen(state.next.values, count, state.widened[1], state.values);
+      reader.locate(position + count, end, state.next);
+      state.score(count, head_dim);
+      if (position < state.begin[State::kWidth - 1] || position + count > state.end[0])
+        state.hide(position, count);
+      state.weigh(count);
+      state.mix(count, tile.count, head_dim);
+      position += count;
+    }
+    for (int lane = 0; lane < tile.count; ++lane) {
+      state.split[lane].peak = state.peak[lane];
+      state.split[lane].total = state.total[lane];
+      (is_first ? copy_result : merge)(state.split[lane], state.merged[lane], head_dim);
+    }
+  } while (position < end);
+  return state.merged;
 }
 
 int lanes() { return kLanes; }
 
-void attend_any(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, void* workspace) {
-  tile.count <= kLanes ? attend<1>(site, slots, tile, workspace) : attend<2>(site, slots, tile, workspace);
+// Leaves the results in `kept`, or else finishes them.
+void attend_keys(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, int begin,
+                 int end, PartialResult* kept, void* workspace) {
+  PartialResult* results =
+      (tile.count <= kLanes ? attend<1> : attend<2>)(site, slots, tile, begin, end, workspace);
+  if (kept == nullptr) return write_outputs(site, slots, tile, results);
+  for (int lane = 0; lane < tile.count; ++lane) copy_result(results[lane], kept[lane], site.head_dim);
+}
+
+void merge_all(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile,
+               PartialResult* results) {
+  const PartialResult* next = results + tile.count;
+  for (int position = split_end(tile.begin); position < tile.end; position = split_end(position)) {
+    for (int lane = 0; lane < tile.count; ++lane) merge(*next++, results[lane], site.head_dim);
+  }
+  write_outputs(site, slots, tile, results);
 }
 
 }  // namespace ratoon::cpu::HWY_NAMESPACE
@@ -262,12 +329,24 @@ HWY_AFTER_NAMESPACE();
 namespace ratoon::cpu {
 
 HWY_EXPORT(lanes);
-HWY_EXPORT(attend_any);
+HWY_EXPORT(attend_keys);
+HWY_EXPORT(merge_all);
 
 int attention_tile_height(bool short_tile) { return HWY_DYNAMIC_DISPATCH(lanes)() * (short_tile ? 1 : 2); }
 
 void attend_tile(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, void* workspace) {
-  HWY_DYNAMIC_DISPATCH(attend_any)(site, slots, tile, workspace);
+  HWY_DYNAMIC_DISPATCH(attend_keys)(site, slots, tile, tile.begin, tile.end, nullptr, workspace);
+}
+
+void attend_split(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile, int position,
+                  PartialResult* results, void* workspace) {
+  const int end = std::min(tile.end, split_end(position));
+  HWY_DYNAMIC_DISPATCH(attend_keys)(site, slots, tile, position, end, results, workspace);
+}
+
+void merge_splits(const SiteSpec& site, const SlotTensors& slots, const AttentionTile& tile,
+                  PartialResult* results) {
+  HWY_DYNAMIC_DISPATCH(merge_all)(site, slots, tile, results);
 }
 
 }  // namespace ratoon::cpu

@@ -56,8 +56,10 @@ class CpuDevice final : public Device {
 
   // Each thread's own memory, aligned for any vector.
   static constexpr std::size_t kWorkspaceBytes = 1 << 20;
-  // What holds a product's inputs once they are rounded or converted.
+  // Memory through which one step of an operation hands results to the next.
   static constexpr std::size_t kSharedBytes = 4 << 20;
+  void* shared() const { return shared_.get(); }
+  int threads() const { return pool_.size(); }
   // Calls task(i, workspace) for each i below `count`, in parallel.
   void for_tasks(int count, const std::function<void(int, void*)>& task);
 

@@ -44,7 +44,7 @@ namespace {
 
 HWY_EXPORT(activate_row);
 
-constexpr int kTileRows = 360;
+constexpr int kTileRows = 384;
 constexpr int kTileCols = 256;
 
 struct Workspace {
@@ -142,10 +142,12 @@ void linear_tile(const Inputs& x, const Matrix& w, int row, int col, int up, con
   }
 }
 
-void linear_tiles(CpuDevice& device, int threads, const Inputs& x, const Matrix& w, int up,
-                  const Tensor& out) {
+void linear_tiles(CpuDevice& device, const Inputs& x, const Matrix& w, int up, const Tensor& out) {
   constexpr int kRowStep = 24;  // suits every kernel
-  const int rows = round_up(ceil_div(out.rows, ceil_div(out.rows, kTileRows)), kRowStep);
+  // SwiGLU's sums must share the second cache with the weights.
+  const int most_rows = up > 0 ? kTileRows / 2 : kTileRows;
+  const int rows = round_up(ceil_div(out.rows, ceil_div(out.rows, most_rows)), kRowStep);
+  const int threads = device.threads();
   const int row_tiles = ceil_div(out.rows, rows);
   // Every thread gets as many tiles. Few rows wait on memory, which is fastest in long runs.
   const int least = (out.rows < kRowStep ? 1 : 4) * threads;
@@ -171,9 +173,9 @@ void CpuDevice::product(const Tensor& x, const Matrix& w, int up, const Tensor& 
   const int step = Inputs::most_rows(x, w);
   for (int first = 0; first < x.rows; first += step) {
     const int rows = std::min(step, x.rows - first);
-    const Inputs inputs(x.slice_rows(first, rows), w, shared_.get());
+    const Inputs inputs(x.slice_rows(first, rows), w, shared());
     if (!inputs.ready()) for_rows(rows, x.cols, [&](int row) { inputs.prepare(row); });
-    linear_tiles(*this, pool_.size(), inputs, w, up, out.slice_rows(first, rows));
+    linear_tiles(*this, inputs, w, up, out.slice_rows(first, rows));
   }
 }
 
@@ -190,7 +192,7 @@ void CpuDevice::pick_logits(Tensor hidden, const Matrix& head, Indices rows, Ind
   for (int first = 0; first < count; first += step) {
     for_tasks(std::min(step, count - first), [&](int i, void* workspace) {
       Workspace& work = *static_cast<Workspace*>(workspace);
-      const Inputs inputs = Inputs(hidden.slice_rows(rows[first + i], 1), head, shared_.get()).in_place_of(i);
+      const Inputs inputs = Inputs(hidden.slice_rows(rows[first + i], 1), head, shared()).in_place_of(i);
       if (!inputs.ready()) inputs.prepare(0);
       inputs.multiply(0, 1, tokens[first + i], 1, work.sums(0));
       out[first + i] = work.sums(0).data[tokens[first + i] % kPanel];
