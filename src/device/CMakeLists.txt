@@ -9,9 +9,18 @@ if(RATOON_SANITIZE)
 endif()
 
 if(RATOON_CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/hopper/*.cpp)
   target_sources(ratoon_device PRIVATE ${cuda_sources})
   target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
+
+  # Hopper's own instructions need the target 90a, whose code no later GPU can run.
+  file(GLOB hopper_sources CONFIGURE_DEPENDS cuda/hopper/*.cu)
+  add_library(ratoon_hopper OBJECT ${hopper_sources})
+  set_target_properties(ratoon_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(ratoon_hopper PRIVATE --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a)
+  target_include_directories(ratoon_hopper PRIVATE $<TARGET_PROPERTY:ratoon_device,INCLUDE_DIRECTORIES>)
+  target_sources(ratoon_device PRIVATE $<TARGET_OBJECTS:ratoon_hopper>)
+
   target_compile_definitions(ratoon_device PRIVATE RATOON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
   # cuBLASLt is opened on first use, so that the program starts where there is no toolkit.
   target_link_libraries(ratoon_device PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})

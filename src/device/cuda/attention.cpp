@@ -82,7 +82,8 @@ class CudaAttention final : public AttentionBackend {
       call.slots.q = call.slots.o;
     }
     const auto fast = [&] {
-      (call.format == KvFormat::plain ? attend_with_tensor_cores : attend_to_codes)(queue, call);
+      if (call.format != KvFormat::plain) return attend_to_codes(queue, call);
+      (device_->uses_hopper() ? hopper::attend_with_tensor_cores : attend_with_tensor_cores)(queue, call);
     };
     if (!device_->tensor_core_attention() || !device_->attempt("attention", fast)) {
       attend_plainly(queue, call);

@@ -1,31 +1,10 @@
 // Attention on tensor cores over quantised keys and values. A block's codes travel to registers while the
 // block before it is computed on, and are then expanded into shared memory.
 #include "device/cuda/attention_tile.cuh"
+#include "device/cuda/expand.cuh"
 
 namespace ratoon::cuda {
 namespace {
-
-// Each digit of `picks` chooses one of the 8 bytes; with 8 added, it chooses that byte's top bit, repeated.
-__device__ inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t picks) {
-  std::uint32_t picked;
-  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(picks));
-  return picked;
-}
-
-// Two of a word's four codes. Their bits move to T's fields, and a product makes up for T's larger bias.
-template <class T>
-__device__ std::uint32_t expand_fp8(std::uint32_t word, int pair) {
-  const std::uint32_t widened = pick_bytes(word, 0, pair == 0 ? 0x9180 : 0xb3a2);
-  std::uint32_t result;
-  if constexpr (std::is_same_v<T, __half>) {
-    asm("mul.f16x2 %0, %1, %2;" : "=r"(result) : "r"(widened << 7 & 0xbf80bf80), "r"(0x5c005c00));
-  } else {
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;"
-        : "=r"(result)
-        : "r"(widened << 4 & 0x87f087f0), "r"(0x7b807b80), "r"(0x80008000));
-  }
-  return result;
-}
 
 // One head's 8 levels in T, as a table of their low bytes and one of their high bytes.
 template <class T>
@@ -120,30 +99,19 @@ template <class T, int Head, KvFormat Format>
 __global__ void __launch_bounds__(kAttentionThreads, kBlocksPerMultiprocessor)
     coded_attention_kernel(const __grid_constant__ AttentionCall call) {
   for_each_item(call, [&](const AttentionItem& item) {
-    attend<T, Head, 1, CodedKeys<T, Head, Format>>(call, item, Layout<Head>::of_block());
+    attend<T, Head, 1, CodedKeys<T, Head, Format>, WarpCores>(call, item, Layout<Head>::of_block());
   });
-}
-
-template <int Head, KvFormat Format>
-void launch_for(const Queue& queue, const AttentionCall& call) {
-  launch(queue, "tensor-core attention",
-         call.slots.q.type == DType::float16 ? coded_attention_kernel<__half, Head, Format>
-                                             : coded_attention_kernel<__nv_bfloat16, Head, Format>,
-         Layout<Head>::shape(call), call);
-}
-
-template <KvFormat Format>
-void launch_for_format(const Queue& queue, const AttentionCall& call) {
-  if (call.head_dim <= 64) return launch_for<64, Format>(queue, call);
-  if (call.head_dim <= 128) return launch_for<128, Format>(queue, call);
-  launch_for<256, Format>(queue, call);
 }
 
 }  // namespace
 
 void attend_to_codes(const Queue& queue, const AttentionCall& call) {
-  if (call.format == KvFormat::fp8) return launch_for_format<KvFormat::fp8>(queue, call);
-  launch_for_format<KvFormat::tq4>(queue, call);
+  with_head(call, [&]<class T, int Head>(T, Layout<Head> layout) {
+    launch(queue, "tensor-core attention",
+           call.format == KvFormat::fp8 ? coded_attention_kernel<T, Head, KvFormat::fp8>
+                                        : coded_attention_kernel<T, Head, KvFormat::tq4>,
+           layout.shape(call), call);
+  });
 }
 
 }  // namespace ratoon::cuda

@@ -25,16 +25,27 @@ struct Layout {
             kBytes};
   }
   __device__ static Layout of_block() {
-    extern __shared__ __align__(128) char attention_memory[];
-    return {{static_cast<std::uint32_t>(__cvta_generic_to_shared(attention_memory))}};
+    extern __shared__ __align__(1024) char attention_memory[];
+    return {{shared_address(attention_memory)}};
   }
 
-  // One stage is computed on on while the other loads.
+  // One stage is computed on while the other loads.
   __device__ SharedTile<Head> keys(int stage) const { return queries.from(kQueries + 2 * stage * kKeys); }
   __device__ SharedTile<Head> values(int stage) const { return keys(stage).from(kKeys); }
 };
 
-// One warp's `Blocks` times 16 queries. A lane has two rows of each block, 8 apart.
+// Calls f with a value of the element type, and a Layout that holds the call's heads.
+template <class F>
+void with_head(const AttentionCall& call, F f) {
+  with_half_type(call.slots.q.type, [&](auto element) {
+    call.head_dim <= 64    ? f(element, Layout<64>())
+    : call.head_dim <= 128 ? f(element, Layout<128>())
+                           : f(element, Layout<256>());
+  });
+}
+
+// One warp's `Blocks` times 16 queries, which the blocks take in turns of 8. A lane has two rows of each
+// block.
 template <class T, int Head, int Blocks>
 struct WarpState {
   static constexpr int kKeys = Layout<Head>::kKeys;
@@ -50,6 +61,9 @@ struct WarpState {
     for (auto& rows : peak) rows[0] = rows[1] = -FLT_MAX;
   }
 
+  // Where a block's upper or lower 8 rows begin.
+  __device__ static constexpr int first_row(int block, int lower) { return 8 * (lower * Blocks + block); }
+
   __device__ __forceinline__ void score(SharedTile<Head> queries, SharedTile<Head> keys) {
     memset(scores, 0, sizeof scores);
 #pragma unroll
@@ -57,7 +71,7 @@ struct WarpState {
       Fragment q[Blocks];
 #pragma unroll
       for (int m = 0; m < Blocks; ++m)
-        q[m] = Fragment::load(queries.from(16 * m).at(lane % 16, 2 * d + lane / 16));
+        q[m] = Fragment::load(queries.from(first_row(m, lane / 8 % 2)).at(lane % 8, 2 * d + lane / 16));
 #pragma unroll
       for (int n = 0; n < kKeys / 16; ++n) {
         const Fragment k =
@@ -72,40 +86,39 @@ struct WarpState {
   }
 
   __device__ __forceinline__ void hide(const AttentionCall& call, const AttentionItem& item, int first,
-                                       int position) {
+                                       int position, int m) {
 #pragma unroll
-    for (int r = 0; r < 2 * Blocks; ++r) {
-      const int token = item.token(call, first + 8 * r + lane / 4);
+    for (int r = 0; r < 2; ++r) {
+      const int token = item.token(call, first + first_row(m, r) + lane / 4);
       const int begin = item.mask.begin(token) - position - lane % 4 * 2;
       const int end = item.mask.end(token) - position - lane % 4 * 2;
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
         const int key = i / 2 * 8 + i % 2;
-        if (key < begin || key >= end) scores[r / 2][i / 2][r % 2 * 2 + i % 2] = -INFINITY;
+        if (key < begin || key >= end) scores[m][i / 2][2 * r + i % 2] = -INFINITY;
       }
     }
   }
 
   // Turns the scores into weights relative to the highest so far. `scale` includes log2(e).
-  __device__ __forceinline__ void weigh(float scale) {
+  __device__ __forceinline__ void weigh(float scale, int m) {
 #pragma unroll
-    for (int r = 0; r < 2 * Blocks; ++r) {
-      const int m = r / 2;
-      const int at = r % 2 * 2;
+    for (int r = 0; r < 2; ++r) {
+      const int at = 2 * r;
       float highest = -INFINITY;
 #pragma unroll
       for (auto& four : scores[m]) highest = fmaxf(highest, fmaxf(four[at], four[at + 1]));
-      highest = fmaxf(peak[m][r % 2], warp_reduce<4>(highest, Max()) * scale);
-      const float decay = fast_exp2(peak[m][r % 2] - highest);
-      peak[m][r % 2] = highest;
-      float sum = total[m][r % 2] * decay;
+      highest = fmaxf(peak[m][r], warp_reduce<4>(highest, Max()) * scale);
+      const float decay = fast_exp2(peak[m][r] - highest);
+      peak[m][r] = highest;
+      float sum = total[m][r] * decay;
 #pragma unroll
       for (auto& four : scores[m]) {
         four[at] = fast_exp2(fmaf(four[at], scale, -highest));
         four[at + 1] = fast_exp2(fmaf(four[at + 1], scale, -highest));
         sum += four[at] + four[at + 1];
       }
-      total[m][r % 2] = sum;
+      total[m][r] = sum;
 #pragma unroll
       for (auto& four : output[m]) {
         four[at] *= decay;
@@ -114,23 +127,30 @@ struct WarpState {
     }
   }
 
+  // Of the nth 16 keys. Two sums side by side already lie as one left operand does.
+  __device__ __forceinline__ Fragment weights(int m, int n) const {
+    Fragment packed;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float* pair = &scores[m][2 * n + i / 2][i % 2 * 2];
+      packed.parts[i] = pack_pair<T>(pair[0], pair[1]);
+    }
+    return packed;
+  }
+
   __device__ __forceinline__ void mix(SharedTile<Head> values) {
 #pragma unroll
     for (int n = 0; n < kKeys / 16; ++n) {
-      // Two sums side by side already lie as one left operand does.
-      Fragment weights[Blocks];
+      Fragment left[Blocks];
 #pragma unroll
-      for (int i = 0; i < 4 * Blocks; ++i) {
-        const float* pair = &scores[i / 4][2 * n + i % 4 / 2][i % 2 * 2];
-        weights[i / 4].parts[i % 4] = pack_pair<T>(pair[0], pair[1]);
-      }
+      for (int m = 0; m < Blocks; ++m) left[m] = weights(m, n);
 #pragma unroll
       for (int d = 0; d < Head / 16; ++d) {
         const Fragment v = Fragment::load_transposed(values.from(16 * n).at(lane % 16, 2 * d + lane / 16));
 #pragma unroll
         for (int m = 0; m < Blocks; ++m) {
-          multiply_add<T>(output[m][2 * d], weights[m], v.parts[0], v.parts[1]);
-          multiply_add<T>(output[m][2 * d + 1], weights[m], v.parts[2], v.parts[3]);
+          multiply_add<T>(output[m][2 * d], left[m], v.parts[0], v.parts[1]);
+          multiply_add<T>(output[m][2 * d + 1], left[m], v.parts[2], v.parts[3]);
         }
       }
     }
@@ -144,7 +164,7 @@ struct WarpState {
       for (int chunk = 0; chunk < Head / 8; ++chunk) {
         const float* pair = &output[r / 2][chunk][r % 2 * 2];
         *static_cast<std::uint32_t*>(
-            __cvta_shared_to_generic(to.from(8 * r).at(lane / 4, chunk) + lane % 4 * 4)) =
+            __cvta_shared_to_generic(to.from(first_row(r / 2, r % 2)).at(lane / 4, chunk) + lane % 4 * 4)) =
             pack_pair<T>(pair[0] * factor, pair[1] * factor);
       }
     }
@@ -156,7 +176,7 @@ struct WarpState {
 #pragma unroll
     for (int r = 0; r < 2 * Blocks; ++r) {
       const float sum = warp_reduce<4>(total[r / 2][r % 2], Sum());
-      const int query = first + 8 * r + lane / 4;
+      const int query = first + first_row(r / 2, r % 2) + lane / 4;
       if (query >= item.count) continue;
       const std::int64_t at = item.partial_index(call, query);
       if (lane % 4 == 0) call.partial_weights[at] = {peak[r / 2][r % 2], sum};
@@ -170,14 +190,31 @@ struct WarpState {
   }
 };
 
+// Products that each warp makes for itself.
+struct WarpCores {
+  static constexpr bool kWarpsAlone = true;
+
+  __device__ static void publish_copies() {}
+
+  // Takes in a stage of keys and values. `soften` turns a block's scores into weights.
+  template <class T, int Head, int Blocks, class Soften>
+  __device__ __forceinline__ static void step(WarpState<T, Head, Blocks>& state, Layout<Head> shared,
+                                              int stage, int first, Soften soften) {
+    state.score(shared.queries.from(first), shared.keys(stage));
+#pragma unroll
+    for (int m = 0; m < Blocks; ++m) soften(m);
+    state.mix(shared.values(stage));
+  }
+};
+
 // `Source` brings a block of keys and values to a stage: `start` asks for them, and they are there once
 // `finish` has run and the copies have been waited for.
-template <class T, int Head, int Blocks, class Source>
+template <class T, int Head, int Blocks, class Source, class Cores>
 __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem item, Layout<Head> shared) {
   constexpr int kKeys = Layout<Head>::kKeys;
   constexpr int kRows = 16 * Blocks;
   // A few queries busy only one warp. Two blocks on a multiprocessor choose those of different schedulers.
-  const int turn = Blocks == 1 && blockIdx.x >= call.multiprocessors ? 2 : 0;
+  const int turn = Cores::kWarpsAlone && Blocks == 1 && blockIdx.x >= call.multiprocessors ? 2 : 0;
   const int first = (threadIdx.x / 32 ^ turn) * kRows;  // of this warp's queries
   const SharedTile<Head> queries = shared.queries.from(first);
   const auto for_each_chunk = [&](auto f) {
@@ -215,14 +252,16 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   WarpState<T, Head, Blocks> state;
   for (int position = begin, stage = 0; position < end; position += kKeys, stage ^= 1) {
     wait_for_copies();
+    Cores::publish_copies();
     __syncthreads();
     const bool more = position + kKeys < end;
     if (more) source.start(call, item, position + kKeys, shared, stage ^ 1);
-    if (has_queries) {
-      state.score(queries, shared.keys(stage));
-      if (position < common_begin || position + kKeys > common_end) state.hide(call, item, first, position);
-      state.weigh(call.scale * 1.44269504F);
-      state.mix(shared.values(stage));
+    if (has_queries || !Cores::kWarpsAlone) {
+      Cores::step(state, shared, stage, first, [&](int block) {
+        if (position < common_begin || position + kKeys > common_end)
+          state.hide(call, item, first, position, block);
+        state.weigh(call.scale * 1.44269504F, block);
+      });
     }
     if (more) source.finish(shared, stage ^ 1);
   }

@@ -95,6 +95,9 @@ struct AttentionCall {
 };
 
 void attend_with_tensor_cores(const Queue& queue, const AttentionCall& call);
+namespace hopper {
+void attend_with_tensor_cores(const Queue& queue, const AttentionCall& call);
+}
 // The same for a quantised site, whose tiles are at most kOneBlockTile high.
 void attend_to_codes(const Queue& queue, const AttentionCall& call);
 // Follows those kernels wherever keys may be split.

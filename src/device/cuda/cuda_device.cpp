@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "core/error.h"
 
@@ -13,9 +14,16 @@ CudaDevice::CudaDevice(int index, DType dtype) : Device(dtype), index_(index) {
   check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
   hardware_ = properties.name;
   multiprocessors_ = properties.multiProcessorCount;
-  hopper_ = properties.major == 9;
+  capability_ = 10 * properties.major + properties.minor;
+  shared_bytes_ = std::min<std::size_t>(properties.sharedMemPerBlockOptin, 200 << 10);
+  hopper_ = capability_ == 90;
   // Kernels compiled for an older GPU would not wait.
   overlap_ = compiled_capability() >= 90;
+  const char* variable = std::getenv("RATOON_GPU");
+  if (const std::string_view limit = variable != nullptr ? variable : ""; !limit.empty()) {
+    if (limit != "portable") fail(R"(RATOON_GPU must be portable, or not set, not "{}")", limit);
+    keep_to_portable_kernels();
+  }
   free_at_start_ = free_memory();
   check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "creating a stream");
 }
@@ -29,9 +37,17 @@ Queue CudaDevice::queue(Stream stream) {
   return {static_cast<cudaStream_t>(stream), overlap_, &spoiler_};
 }
 
-// Sixteen sizes to each doubling: padding is at most a sixteenth, and 96 graphs serve every pass.
+Queue CudaDevice::product_queue() const {
+  select();
+  return {stream_, overlap_};
+}
+
+// Above a few rows, sixteen sizes to each doubling: padding is at most a sixteenth, and 100 graphs serve
+// every pass.
 int CudaDevice::padded_rows(int rows) const {
-  return round_up(rows, std::max(16, static_cast<int>(std::bit_floor(static_cast<unsigned>(rows))) / 16));
+  const auto count = static_cast<unsigned>(rows);
+  if (rows > 0 && rows < kFewProductRows) return static_cast<int>(std::bit_ceil(count));
+  return round_up(rows, std::max(kFewProductRows, static_cast<int>(std::bit_floor(count)) / 16));
 }
 
 std::size_t CudaDevice::free_memory() const {
@@ -77,41 +93,13 @@ const Buffer& CudaDevice::workspace() {
   return workspace_;
 }
 
-std::size_t CudaDevice::matrix_bytes(int outputs, int inputs, const WeightFormat& /*format*/) const {
-  // Kernels move 8 elements at a time, and every width of a model is some matrix's inputs.
-  if (inputs % 8 != 0) fail("on a GPU a model's widths must be multiples of 8, not {}; use the CPU", inputs);
-  return Tensor{nullptr, dtype(), outputs, inputs}.bytes();
-}
-
-Matrix CudaDevice::allocate_matrix(int outputs, int inputs, const WeightFormat& format) {
-  return {allocate(matrix_bytes(outputs, inputs, format)), {.type = dtype()}, outputs, inputs};
-}
-
-void CudaDevice::fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) {
-  // Through the workspace, because the GPU converts types far faster than the host.
-  const int step = static_cast<int>(workspace_bytes() / host.values.row_bytes());
-  if (step == 0) fail("a matrix with {} inputs is too wide for a GPU", host.cols);
-  for (int row = 0; row < host.rows; row += step) {
-    const Tensor staged{workspace().get(), host.values.type, std::min(step, host.rows - row), host.cols};
-    upload(host.values.at(row), staged.data, staged.bytes());
-    copy_rows(staged, {}, tensor_of(matrix).slice_rows(first_output + row, staged.rows), {});
-  }
-}
-
 void CudaDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
   copy_rows(tensor_of(table), tokens, out, {});
 }
 
-void CudaDevice::linear(Operand x, const Matrix& w, Tensor out) {
-  if (dtype() == DType::float32) return linear_in_float(x, w, out);
-  select();
-  if (!blas_) blas_.emplace(workspace());
-  blas_->linear(x, w, out, stream_, tuning_);
-}
-
 void CudaDevice::tune(int rows, const std::function<void()>& launches) {
   // Larger products fill the GPU many times over, so any tile serves them.
-  if (!hopper_ || dtype() == DType::float32 || rows > 2048) return;
+  if (capability_ != 90 || hopper_ || dtype() == DType::float32 || rows > 2048) return;
   tuning_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> until_return(&tuning_, [](bool* flag) { *flag = false; });
   launches();

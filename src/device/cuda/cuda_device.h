@@ -3,11 +3,11 @@
 #include <optional>
 
 #include "device/cuda/blas.h"
-#include "device/cuda/runtime.h"
+#include "device/cuda/linear.h"
 
 namespace ratoon::cuda {
 
-// One GPU and one stream. Matrices are row-major, in the activation type. No kernel adds floats atomically,
+// One GPU and one stream. Plain matrices have the activation type. No kernel adds floats atomically,
 // so a rerun gives the same bits.
 class CudaDevice final : public Device {
  public:
@@ -18,13 +18,14 @@ class CudaDevice final : public Device {
   std::string hardware() const override { return hardware_; }
   Stream stream() const override { return stream_; }
   bool is_gpu() const override { return true; }
-  double speed() const override { return (hopper_ ? 2.3e12 : 0.6e12) * multiprocessors_; }
+  double speed() const override { return (capability_ == 90 ? 2.3e12 : 0.6e12) * multiprocessors_; }
+  void keep_to_portable_kernels() override { hopper_ = overlap_ = false; }
   int max_pass_rows() const override { return 8192; }
   int padded_rows(int rows) const override;
 
   std::size_t free_memory() const override;
   std::size_t peak_memory() const override;
-  std::size_t workspace_bytes() const override { return Blas::kWorkspaceBytes; }
+  std::size_t workspace_bytes() const override { return Blas::kWorkspaceBytes + kScratchBytes; }
   Buffer allocate(std::size_t bytes) override;
   void upload(const void* host, void* to, std::size_t bytes) override;
   void download(const void* from, void* host, std::size_t bytes) override;
@@ -33,14 +34,20 @@ class CudaDevice final : public Device {
   Matrix allocate_matrix(int outputs, int inputs, const WeightFormat& format) override;
   void fill_matrix(const HostMatrix& host, int first_output, const Matrix& matrix) override;
 
+  bool takes_codes(const Matrix& w, int rows) const override;
+  void encode(Operand x) override;
+
   void embed(const Matrix& table, Indices tokens, Tensor out) override;
   void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
   void linear(Operand x, const Matrix& w, Tensor out) override;
   void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) override;
+  void linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
+                   Operand out) override;
   void add(Tensor x, Tensor y) override;
   void multiply(Tensor x, Tensor y) override;
   void silu(Tensor x, Tensor out) override;
   void gate(Operand x, Tensor y, Gate kind) override;
+  void norm_gate(Operand x, Tensor weight, float epsilon, Tensor y) override;
   void scale(Tensor x, Tensor weight) override;
   void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) override;
   void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
@@ -66,6 +73,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Graph> capture(const std::function<void()>& launches) override;
 
   int multiprocessors() const { return multiprocessors_; }
+  bool uses_hopper() const { return hopper_; }
   // Makes this GPU the calling thread's.
   void select() const;
   // For one launch, on this device's stream or another of the same GPU.
@@ -73,16 +81,41 @@ class CudaDevice final : public Device {
   Queue queue(Stream stream);
 
  private:
+  // For weights on their way in or unpacked, and for codes that a product makes.
+  static constexpr std::size_t kScratchBytes = 96 << 20;
+
+  // What follows a product.
+  struct Ending {
+    bool swiglu = false;
+    bool norm_follows = false;  // which adds up Partials for nothing
+    bool unpacked = false;
+  };
+
   void spoil_next_launch() override { spoiler_.add_next = true; }
+  // A plain product has no fallback, so an injected failure is left for the kernel after it.
+  Queue product_queue() const;
+
+  bool suits_hopper(const Matrix& w, int rows) const;
+  // Writes `out`, unless it returns Partials.
+  Partials product(Operand x, const Matrix& w, Operand out, Ending ending);
+  void unpacked_product(const Tensor& x, const Matrix& w, const Tensor& out, bool swiglu);
   void linear_in_float(const Tensor& x, const Matrix& w, const Tensor& out);
-  // Allocated on first use: an attention backend alone needs none.
+  void swiglu(const Tensor& both, const Operand& out);
+  void normalise(const Tensor& x, const Tensor& delta, Partials partials, const Tensor& weight, int group,
+                 float epsilon, const Operand& out);
+
+  // cuBLASLt's memory, which also holds Partials, and then the scratch. It is allocated on first use: an
+  // attention backend alone needs none.
   const Buffer& workspace();
+  void* scratch() { return static_cast<std::byte*>(workspace().get()) + Blas::kWorkspaceBytes; }
 
   int index_;
   std::string hardware_;
+  int capability_ = 0;  // times ten
   int multiprocessors_ = 0;
+  std::size_t shared_bytes_ = 0;  // that a block may have, with a little left for others
   bool overlap_ = false;
-  bool hopper_ = false;
+  bool hopper_ = false;  // its own kernels are in use
   bool tuning_ = false;
   Spoiler spoiler_;
   cudaStream_t stream_ = nullptr;
@@ -91,10 +124,5 @@ class CudaDevice final : public Device {
   Buffer workspace_;
   std::optional<Blas> blas_;
 };
-
-// A matrix as the tensor that it is on this device.
-inline Tensor tensor_of(const Matrix& matrix) {
-  return {matrix.memory.get(), matrix.format.type, matrix.outputs, matrix.inputs};
-}
 
 }  // namespace ratoon::cuda

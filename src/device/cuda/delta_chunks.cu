@@ -28,11 +28,8 @@ static_assert(sizeof(Shared) <= 99 << 10);
 
 template <int Cols>
 __device__ SharedTile<Cols> tile_of(const std::uint16_t (&rows)[kChunk][Cols]) {
-  return {static_cast<std::uint32_t>(__cvta_generic_to_shared(rows))};
+  return {shared_address(rows)};
 }
-
-__device__ void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-__device__ void wait_for_all_but_last_group() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
 
 // Of one 8x8 part of a fragment.
 __device__ std::uint32_t transposed(std::uint32_t part) {
@@ -75,8 +72,8 @@ struct Walker {
     copy_chunk<kThreads>(tile_of(shared.mixing), view.mixing, chunk, 0, padded_height(chunk.count));
     const int row = threadIdx.x;
     if (row >= kChunk) return;
-    copy_async(static_cast<std::uint32_t>(__cvta_generic_to_shared(&shared.fading[row])),
-               view.fading.at(chunk.first + min(row, chunk.count - 1)), row < chunk.count);
+    copy_async(shared_address(&shared.fading[row]), view.fading.at(chunk.first + min(row, chunk.count - 1)),
+               row < chunk.count);
   }
 
   __device__ int state_col(int square, int pair) const {
@@ -156,7 +153,7 @@ struct Walker {
         outputs[i].add_times_transposed(left, square_at(tile_of(stage.queries), i, step));
       }
     }
-    wait_for_all_but_last_group();
+    wait_for_copy_groups<1>();
     __syncthreads();
 
     // Both halves of `mixing` are lower triangles, and their other squares hold nothing of use.

@@ -8,13 +8,7 @@ struct Product {
   __device__ float operator()(float x, float y) const { return x * y; }
 };
 struct Silu {
-  __device__ float operator()(float x, float /*unused*/ = 0) const { return __fdividef(x, 1 + __expf(-x)); }
-};
-struct SigmoidGate {
-  __device__ float operator()(float gate, float x) const { return __fdividef(x, 1 + __expf(-gate)); }
-};
-struct Swiglu {
-  __device__ float operator()(float gate, float up) const { return Silu()(gate) * up; }
+  __device__ float operator()(float x, float /*unused*/) const { return silu(x); }
 };
 
 // out = combine(x, y), where y repeats along a row if it is narrower.
@@ -47,19 +41,9 @@ void CudaDevice::multiply(Tensor x, Tensor y) { combine<Product>(queue(), "multi
 
 void CudaDevice::silu(Tensor x, Tensor out) { combine<Silu>(queue(), "silu", x, x, out); }
 
-void CudaDevice::gate(Operand x, Tensor y, Gate kind) {
-  if (kind == Gate::sigmoid) return combine<SigmoidGate>(queue(), "gate", y, x, x);
-  combine<Swiglu>(queue(), "gate", y, x, x);
-}
-
 void CudaDevice::scale(Tensor x, Tensor weight) {
   weight.stride = 0;
   combine<Product, true>(queue(), "scale", x, weight, x);
-}
-
-void CudaDevice::linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) {
-  linear(x, w, both);
-  combine<Swiglu>(queue(), "swiglu", both.slice_cols(0, out.cols), both.slice_cols(out.cols, out.cols), out);
 }
 
 }  // namespace ratoon::cuda

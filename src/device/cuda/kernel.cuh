@@ -21,6 +21,11 @@ void with_type(DType type, F f) {
   if (type == DType::bfloat16) f(__nv_bfloat16{});
 }
 
+template <class F>
+void with_half_type(DType type, F f) {
+  type == DType::float16 ? f(__half{}) : f(__nv_bfloat16{});
+}
+
 template <class... Parameters>
 void launch(const Queue& queue, const char* name, void (*kernel)(Parameters...), LaunchShape shape,
             std::type_identity_t<Parameters>... arguments) {
@@ -35,14 +40,21 @@ inline LaunchShape threads_for(std::int64_t count) {
 
 __device__ inline unsigned thread_item() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Every kernel calls this before it touches what another may be using. It also lets the next kernel be
-// scheduled, which hides the time that a launch takes.
+// Every kernel calls this before it touches what another may write. It first lets the next kernels be
+// scheduled, which hides the time that a launch takes, and lets a product start on its weights.
 __device__ inline void wait_for_inputs() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+__device__ inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+
+__device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+__device__ inline float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
 
 // N elements that move in one access.
 template <class T, int N>
@@ -59,6 +71,20 @@ __device__ Pack<To, N> cast(const Pack<From, N>& from) {
 #pragma unroll
   for (int i = 0; i < N; ++i) to.values[i] = To(float(from.values[i]));
   return to;
+}
+
+__device__ inline float largest(const Floats<8>& x) {
+  float size = 0;
+#pragma unroll
+  for (const float value : x.values) size = fmaxf(size, fabsf(value));
+  return size;
+}
+
+__device__ inline float sum_of_squares(const Floats<8>& x) {
+  float sum = 0;
+#pragma unroll
+  for (const float value : x.values) sum = fmaf(value, value, sum);
+  return sum;
 }
 
 // A Tensor as a kernel sees it.
@@ -92,11 +118,17 @@ struct Max {
 
 // Over each group of `Lanes` lanes. All of them get the result.
 template <int Lanes = 32, class Combine>
-__device__ float warp_reduce(float value, Combine combine) {
+__device__ float warp_reduce(float value, Combine combine, unsigned present = kAllLanes) {
 #pragma unroll
   for (int step = Lanes / 2; step > 0; step /= 2)
-    value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+    value = combine(value, __shfl_xor_sync(present, value, step));
   return value;
+}
+
+// The other half need not take part.
+template <class Combine>
+__device__ float half_warp_reduce(float value, Combine combine) {
+  return warp_reduce<16>(value, combine, 0xffffU << (threadIdx.x & 16));
 }
 
 // Over a block of whole warps, in a fixed order. A kernel may call it once for each Combine.

@@ -55,11 +55,7 @@ __global__ void __launch_bounds__(256) linear_kernel(Rows<float> x, Rows<float> 
 
 void CudaDevice::linear_in_float(const Tensor& x, const Matrix& w, const Tensor& out) {
   const unsigned tiles = ceil_div(x.rows, kTile) * ceil_div(w.outputs, kTile);
-  // It has no fallback, so an injected failure is left for the kernel after it.
-  Spoiler none;
-  Queue plain = queue();
-  plain.spoiler = &none;
-  launch(plain, "linear", linear_kernel, {tiles, 256}, x, tensor_of(w),
+  launch(product_queue(), "linear", linear_kernel, {tiles, 256}, x, tensor_of(w),
          static_cast<const float*>(w.bias.data), out, x.rows, w.inputs, w.outputs);
 }
 

@@ -1,17 +1,16 @@
 #include "device/cuda/cuda_device.h"
-#include "device/cuda/kernel.cuh"
+#include "device/cuda/matrix.cuh"
 
 namespace ratoon::cuda {
 namespace {
 
 template <class T>
-__global__ void pick_kernel(Rows<T> hidden, Rows<T> head, int width, const int* rows, const int* tokens,
-                            float* out) {
+__global__ void pick_kernel(Rows<T> hidden, MatrixView head, const int* rows, const int* tokens, float* out) {
   wait_for_inputs();
   float sum = 0;
-  for (int col = threadIdx.x * 8; col < width; col += blockDim.x * 8) {
+  for (int col = threadIdx.x * 8; col < head.inputs; col += blockDim.x * 8) {
     const Floats<8> state = hidden.load(rows[blockIdx.x], col);
-    const Floats<8> weights = head.load(tokens[blockIdx.x], col);
+    const Floats<8> weights = load_weights<T>(head, tokens[blockIdx.x], col);
 #pragma unroll
     for (int i = 0; i < 8; ++i) sum += state.values[i] * weights.values[i];
   }
@@ -38,8 +37,8 @@ __global__ void log_sum_exp_kernel(Rows<float> logits, int count, float temperat
 
 void CudaDevice::pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) {
   with_type(hidden.type, [&]<class T>(T) {
-    launch(queue(), "pick_logits", pick_kernel<T>, {static_cast<unsigned>(rows.size()), 256}, hidden,
-           tensor_of(head), head.inputs, rows.data(), tokens.data(), out);
+    launch(queue(), "pick_logits", pick_kernel<T>, {static_cast<unsigned>(rows.size()), 256}, hidden, head,
+           rows.data(), tokens.data(), out);
   });
 }
 

@@ -5,17 +5,24 @@
 
 namespace ratoon::cuda {
 
-// Rows of `Cols` 16-bit elements in shared memory. The 16-byte chunks of a row are permuted by the row's
-// number, so that 8 rows of one column lie in different banks.
+__device__ inline std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Rows of `Cols` 16-bit elements in shared memory, in atoms of 8 rows by 128 bytes. The 16-byte chunks of a
+// row are permuted by the row's number, so that 8 rows of one column lie in different banks.
 template <int Cols>
 struct SharedTile {
   static constexpr int kChunks = Cols / 8;
   static constexpr int kRowBytes = Cols * 2;
 
+  static_assert(Cols % 64 == 0);
+
   std::uint32_t address;
 
   __device__ std::uint32_t at(int row, int chunk) const {
-    return address + row * kRowBytes + ((chunk ^ row % 8) << 4);
+    return address + (row & ~7) * kRowBytes + (chunk & ~7) * 128 + (row & 7) * 128 +
+           (((chunk ^ row) & 7) << 4);
   }
   // `row` is a multiple of 8.
   __device__ SharedTile from(int row) const { return {address + row * kRowBytes}; }
@@ -27,7 +34,18 @@ __device__ inline void copy_async(std::uint32_t to, const void* from, bool valid
                : "memory");
 }
 
-// For this thread's copies.
+__device__ inline void copy_word_async(std::uint32_t to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
+// These are for this thread's copies.
+__device__ inline void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Pending>
+__device__ void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // Four 8x8 matrices across a warp. Lanes 8i to 8i + 7 give the addresses of the rows of matrix i.

@@ -1,24 +1,54 @@
 #include <algorithm>
 
 #include "device/cuda/cuda_device.h"
-#include "device/cuda/kernel.cuh"
+#include "device/cuda/operand.cuh"
 
 namespace ratoon::cuda {
 namespace {
 
+// A product's result, as it was written or in parts.
+template <class T>
+struct Delta {
+  Rows<T> whole;
+  Partials partials;
+  int rows, cols;
+
+  __device__ Floats<8> load(int row, int col) const {
+    if (partials.count == 0) return whole.load(row, col);
+    Floats<8> sums{};
+#pragma unroll 4
+    for (int part = 0; part < partials.count; ++part) {
+      const Floats<8> more =
+          *reinterpret_cast<const Floats<8>*>(partials.sums + (part * rows + row) * cols + col);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sums.values[i] += more.values[i];
+    }
+    return cast<float>(cast<T>(sums));
+  }
+};
+
+template <class T>
+__global__ void add_partials_kernel(Delta<T> delta) {
+  const int row = thread_item() / (delta.cols / 8);
+  const int col = thread_item() % (delta.cols / 8) * 8;
+  wait_for_inputs();
+  if (row < delta.rows) delta.whole.store(row, col, delta.load(row, col));
+}
+
 // A block for each group of each row. A thread keeps its first 8 elements, and reads any others twice.
 template <class T, bool kAdd, bool kScale>
-__global__ void norm_kernel(Rows<T> x, Rows<T> delta, Rows<float> weight, int group, unsigned groups,
-                            float epsilon, Rows<T> out) {
+__global__ void __launch_bounds__(1024) norm_kernel(Rows<T> x, Delta<T> delta, Rows<float> weight, int group,
+                                                    unsigned groups, float epsilon, OperandView<T> out) {
   const int row = blockIdx.x / groups;
   const int start = blockIdx.x % groups * group;
   const int first = threadIdx.x * 8;
-  wait_for_inputs();
-
   Floats<8> kept{};
   Floats<8> weights{};
   if (kScale && first < group) weights = weight.load(0, first);
+  wait_for_inputs();
+
   float squares = 0;
+#pragma unroll 1
   for (int col = first; col < group; col += blockDim.x * 8) {
     Floats<8> values = x.load(row, start + col);
     if (kAdd) {
@@ -28,36 +58,50 @@ __global__ void norm_kernel(Rows<T> x, Rows<T> delta, Rows<float> weight, int gr
       values = cast<float>(cast<T>(values));
       x.store(row, start + col, values);
     }
-#pragma unroll
-    for (const float value : values.values) squares += value * value;
+    squares += sum_of_squares(values);
     if (col == first) kept = values;
   }
   const float factor = rsqrtf(block_reduce(squares, Sum()) / group + epsilon);
 
-  for (int col = first; col < group; col += blockDim.x * 8) {
-    Floats<8> values = col == first ? kept : x.load(row, start + col);
+#pragma unroll 1
+  for (int col = first; col < round_up(group, kScaleBlock); col += blockDim.x * 8) {
+    if (col != first) kept = col < group ? x.load(row, start + col) : Floats<8>{};
+    if (kScale && col != first && col < group) weights = weight.load(0, col);
 #pragma unroll
-    for (float& value : values.values) value *= factor;
-    if (kScale) {
-      if (col != first) weights = weight.load(0, col);
-      values = cast<float>(cast<T>(values));
-#pragma unroll
-      for (int i = 0; i < 8; ++i) values.values[i] *= weights.values[i];
+    for (int i = 0; i < 8; ++i) {
+      kept.values[i] *= factor;
+      if (kScale) kept.values[i] = float(T(kept.values[i])) * weights.values[i];
     }
-    out.store(row, start + col, values);
+    out.store(row, start + col, kept, col < group);
   }
 }
 
 }  // namespace
 
+void add_partials(const Queue& queue, Partials partials, const Tensor& out) {
+  with_half_type(out.type, [&]<class T>(T) {
+    launch(queue, "adding a product's parts", add_partials_kernel<T>,
+           threads_for(std::int64_t{out.rows} * (out.cols / 8)), {out, partials, out.rows, out.cols});
+  });
+}
+
 void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) {
+  // A group's edge need not be a block's.
+  const bool whole = group == x.cols;
+  normalise(x, delta, {}, weight, group, epsilon, whole ? out : out.values());
+  if (!whole) encode(out);
+}
+
+void CudaDevice::normalise(const Tensor& x, const Tensor& delta, Partials partials, const Tensor& weight,
+                           int group, float epsilon, const Operand& out) {
   const unsigned groups = x.cols / group;
-  const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), 512U)};
+  const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), 1024U)};
   with_type(x.type, [&]<class T>(T) {
     const auto kernel = delta    ? norm_kernel<T, true, true>
                         : weight ? norm_kernel<T, false, true>
                                  : norm_kernel<T, false, false>;
-    launch(queue(), "norm", kernel, shape, x, delta, weight, group, groups, epsilon, out);
+    launch(queue(), "norm", kernel, shape, x, {delta, partials, x.rows, x.cols}, weight, group, groups,
+           epsilon, out);
   });
 }
 

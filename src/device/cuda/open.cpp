@@ -83,9 +83,10 @@ std::vector<std::string> describe() {
       continue;
     }
     const CudaDevice device(index, DType::float16);
-    lines.push_back(fmt::format("{}: {}, {:.1f} GiB free; kernels for sm_{}, cuBLASLt products, {} attention",
+    lines.push_back(fmt::format("{}: {}, {:.1f} GiB free; {} kernels for sm_{}, {} products, {} attention",
                                 device.name(), device.hardware(), device.free_memory() / 0x1p30,
-                                compiled_capability(), device.attention_kernel()));
+                                device.uses_hopper() ? "Hopper" : "portable", compiled_capability(),
+                                device.uses_hopper() ? "wgmma" : "cuBLASLt", device.attention_kernel()));
   }
   return lines;
 }

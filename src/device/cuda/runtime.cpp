@@ -53,17 +53,19 @@ float time_on_gpu(cudaStream_t stream, const std::function<void()>& launch) {
 void Queue::launch(const char* name, const void* kernel, LaunchShape shape, void** arguments) const {
   if (shape.blocks == 0) return;
   constexpr std::size_t kSharedWithoutAsking = 48 << 10;
-  if (std::exchange(spoiler->add_next, false)) spoiler->kernels.insert(kernel);
-  const bool spoiled = spoiler->kernels.contains(kernel);
+  if (spoiler != nullptr && std::exchange(spoiler->add_next, false)) spoiler->kernels.emplace(kernel, name);
+  const bool spoiled = spoiler != nullptr && spoiler->kernels.contains({kernel, name});
   cudaError_t status = cudaSuccess;
   if (shape.shared_bytes > kSharedWithoutAsking) {
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   static_cast<int>(shape.shared_bytes));
   }
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {.id = cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = overlap ? 1 : 0;
+  attributes[1].val.clusterDim = {shape.cluster, 1, 1};
   const cudaLaunchConfig_t config{shape.blocks, shape.threads, spoiled ? 1 << 20 : shape.shared_bytes,
-                                  stream,       &early,        overlap ? 1U : 0U};
+                                  stream,       attributes,    shape.cluster > 0 ? 2U : overlap ? 1U : 0U};
   if (status == cudaSuccess) status = cudaLaunchKernelExC(&config, kernel, arguments);
   if (status == cudaSuccess) return;
   if (!is_refusal(status)) check(status, fmt::format("launching {}", name).c_str());

@@ -1,0 +1,58 @@
+// Attention over keys and values of the activation type, which are copied as they are.
+#pragma once
+
+#include "device/cuda/attention_tile.cuh"
+
+namespace ratoon::cuda {
+
+// Starts loading the keys and values from `position`. Those past the end are zeros: their rows may hold NaN.
+template <class T, int Head>
+__device__ __forceinline__ void load_keys(const AttentionCall& call, AttentionItem& item, int position,
+                                          Layout<Head> shared, int stage) {
+  constexpr int kKeys = Layout<Head>::kKeys;
+  constexpr int kStep = kAttentionThreads / (Head / 8);
+  const int chunk = threadIdx.x % (Head / 8);
+  const int first = threadIdx.x / (Head / 8);
+  const bool in_head = chunk * 8 < call.head_dim;
+  const int col = item.kv_head * call.head_dim + (in_head ? chunk * 8 : 0);
+  const auto copy = [&](int key, int row, bool valid) {
+    const std::int64_t offset = std::int64_t{row} * call.slots.k.cols + col;
+    copy_async(shared.keys(stage).at(key, chunk), static_cast<const T*>(call.slots.k.data) + offset, valid);
+    copy_async(shared.values(stage).at(key, chunk), static_cast<const T*>(call.slots.v.data) + offset, valid);
+  };
+  const int first_row = item.keys.row(position);
+  if (position + kKeys <= item.keys.run.end) {
+#pragma unroll
+    for (int key = 0; key < kKeys; key += kStep) copy(first + key, first_row + first + key, in_head);
+    return;
+  }
+  KeyCursor cursor = item.keys;
+#pragma unroll 1
+  for (int key = first; key < kKeys; key += kStep) {
+    const bool exists = position + key < item.mask.keys;
+    copy(key, exists ? cursor.row(position + key) : first_row, exists && in_head);
+  }
+}
+
+template <class T, int Head>
+struct CopiedKeys {
+  __device__ __forceinline__ void start(const AttentionCall& call, AttentionItem& item, int position,
+                                        Layout<Head> shared, int stage) {
+    load_keys<T>(call, item, position, shared, stage);
+  }
+  __device__ void finish(Layout<Head> /*shared*/, int /*stage*/) const {}
+};
+
+template <class T, int Head, class Cores>
+__device__ __forceinline__ void attend_to_copies(const AttentionCall& call) {
+  const auto shared = Layout<Head>::of_block();
+  for_each_item(call, [&](const AttentionItem& item) {
+    if constexpr (Layout<Head>::kQueries > kOneBlockTile) {
+      if (item.height > kOneBlockTile)
+        return attend<T, Head, 2, CopiedKeys<T, Head>, Cores>(call, item, shared);
+    }
+    attend<T, Head, 1, CopiedKeys<T, Head>, Cores>(call, item, shared);
+  });
+}
+
+}  // namespace ratoon::cuda

@@ -1,0 +1,286 @@
+// A block stays on its multiprocessor and takes tile after tile. One thread keeps a ring of stages full,
+// starting with weights while the kernels before it still run. Two groups of four warps each multiply 64
+// rows.
+//
+// In FP8 every step has scales of its own. A second set of sums would not fit in the registers, so the one
+// set is kept in the units of the present step, and is rescaled between steps while the other group
+// multiplies.
+#include <algorithm>
+#include <utility>
+
+#include "device/cuda/hopper/bulk_copy.cuh"
+#include "device/cuda/hopper/linear.h"
+#include "device/cuda/hopper/linear_sums.cuh"
+#include "device/cuda/hopper/wgmma.cuh"
+
+namespace ratoon::cuda::hopper {
+namespace {
+
+constexpr int kWarps = 8;  // that multiply
+constexpr int kThreads = 32 * (kWarps + 1);
+
+template <class T>
+struct Tiled {
+  CUtensorMap x_map, w_map;
+  OperandView<T> x, out;
+  MatrixView w;
+  Tiling tiling;
+  float* partials;
+  int row_groups, col_tiles, steps;
+  bool swiglu, unpacked;
+};
+
+// One tile, over some of its inputs.
+struct Item {
+  int row, col, split, begin, end;
+  int2 outputs;  // where its halves begin
+
+  // Tiles that run at once form a square, so that they find each other's operands in cache.
+  template <class T>
+  __device__ Item(const Tiled<T>& call, unsigned index) {
+    const Tiling& tiling = call.tiling;
+    split = index % tiling.splits;
+    index /= tiling.splits;
+    const unsigned band = 16 / tiling.cluster;
+    const unsigned top = index / (band * call.col_tiles) * band;
+    const unsigned height = min(band, call.row_groups - top);
+    index -= top * call.col_tiles;
+    row = ((top + index % height) * tiling.cluster + blockIdx.x % tiling.cluster) * kTileRows;
+    col = index / height * (call.swiglu ? 1 : 2) * tiling.half;
+    outputs = {col, col + (call.swiglu ? call.out.cols : tiling.half)};
+    begin = split * call.steps / tiling.splits;
+    end = (split + 1) * call.steps / tiling.splits;
+  }
+};
+
+template <class T, class F>
+__device__ __forceinline__ void for_each_item(const Tiled<T>& call, F f) {
+  const int items = call.row_groups * call.col_tiles * call.tiling.splits;
+  for (int i = blockIdx.x / call.tiling.cluster; i < items; i += gridDim.x / call.tiling.cluster)
+    f(Item(call, i));
+}
+
+// A place in the ring. A stage is a step of x and then of both halves of the weights.
+template <int Half>
+struct Ring {
+  static constexpr int kStageBytes = (kTileRows + 2 * Half) * kStepBytes;
+  static constexpr int kStages = (200 << 10) / kStageBytes;
+  static constexpr int kBytes = kStages * (kStageBytes + 16);
+
+  std::uint32_t base;
+  int stage = 0;
+  int lap = 0;  // its parity
+
+  __device__ std::uint32_t x() const { return base + stage * kStageBytes; }
+  __device__ std::uint32_t w(int half) const { return x() + (kTileRows + half * Half) * kStepBytes; }
+  __device__ Barrier full() const { return {base + kStages * kStageBytes + 16 * stage}; }
+  __device__ Barrier empty() const { return {full().address + 8}; }
+  __device__ void advance() {
+    lap ^= stage + 1 == kStages ? 1 : 0;
+    stage = stage + 1 == kStages ? 0 : stage + 1;
+  }
+};
+
+template <class T, int Half>
+__device__ void supply(const Tiled<T>& call, Ring<Half> ring) {
+  const auto fetch_weights = [&](const Item& item, int step, const Ring<Half>& to) {
+    to.full().arrive_expecting(Ring<Half>::kStageBytes);
+    if (call.tiling.cluster == 1) {
+      copy_box(to.w(0), call.w_map, item.outputs.x, step * kStepBytes, to.full());
+      copy_box(to.w(1), call.w_map, item.outputs.y, step * kStepBytes, to.full());
+    } else {
+      const int own = blockIdx.x % 2;
+      copy_box_to_pair(to.w(own), call.w_map, own == 0 ? item.outputs.x : item.outputs.y, step * kStepBytes,
+                       to.full());
+    }
+  };
+  const Item first(call, blockIdx.x / call.tiling.cluster);
+  int early = call.unpacked ? 0 : min(Ring<Half>::kStages, first.end - first.begin);
+  for (int i = 0; i < early; ++i) fetch_weights(first, first.begin + i, {ring.base, i});
+  wait_for_inputs();
+  for_each_item(call, [&](const Item& item) {
+    for (int step = item.begin; step < item.end; ++step, ring.advance()) {
+      ring.empty().wait(ring.lap ^ 1);
+      if (early-- <= 0) fetch_weights(item, step, ring);
+      copy_box(ring.x(), call.x_map, item.row, step * kStepBytes, ring.full());
+    }
+  });
+}
+
+// The scales of a step, for a lane's two rows and the tile's two halves. After the last they are 1.
+struct StepScales {
+  float rows[2] = {1, 1};
+  float halves[2] = {1, 1};
+
+  template <class T>
+  __device__ StepScales(const Tiled<T>& call, const Item& item, int row, int step) {
+    if (step == item.end) return;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      rows[i] = *call.x.scale_at(min(row + 8 * i, call.x.rows - 1), step);
+      if (call.w.format.block_rows == 0) continue;
+      const unsigned output = min(i == 0 ? item.outputs.x : item.outputs.y, call.w.outputs - 1);
+      halves[i] = call.w.scales[output / kScaleBlock * call.steps + step];
+    }
+  }
+
+  __device__ float of(int half, int below) const { return rows[below] * fmaxf(halves[half], kLeastScale); }
+};
+
+template <class In, int Half>
+__device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& ring) {
+  const Descriptor x(ring.x() + threadIdx.x / 128 * 64 * kStepBytes, 1024);
+  const Descriptor w(ring.w(0), 1024);
+  pin<Half>(sums);
+  begin_products();
+#pragma unroll
+  for (int byte = 0; byte < kStepBytes; byte += 32) {
+    if constexpr (2 * Half <= 256) {
+      multiply_shared<In, 2 * Half>(sums, x.after(byte), w.after(byte));
+    } else {
+      multiply_shared<In, Half>(sums, x.after(byte), w.after(byte));
+      multiply_shared<In, Half>(sums + Half / 2, x.after(byte), w.after(Half * kStepBytes + byte));
+    }
+  }
+  end_product_group();
+}
+
+template <class T, bool kFp8, int Half>
+__device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, Sums<T, Half>& sums) {
+  const MatrixView& w = call.w;
+  if (kFp8 && w.format.block_rows == 0)
+    sums.by_column(w.scales, w.outputs, item.outputs, [](float& sum, float scale) { sum *= scale; });
+  if (w.bias && item.split == 0)
+    sums.by_column(static_cast<const T*>(w.bias), w.outputs, item.outputs,
+                   [](float& sum, float bias) { sum += bias; });
+  const OperandView<T>& out = call.out;
+  if (call.swiglu) {
+    sums.template swiglu<kFp8>();
+    if constexpr (kFp8 && Half == kScaleBlock) {
+      if (out.codes) sums.store_codes(out, item.col);
+    }
+    if (!out.only_codes) sums.template store<Half / 8>(out, item.col);
+  } else if (call.tiling.splits > 1) {
+    sums.store_floats(call.partials + item.split * out.rows * out.cols, out.rows, out.cols, item.col);
+  } else {
+    sums.template store<Half / 4>(out, item.col);
+  }
+}
+
+template <class T, bool kFp8, int Half>
+__device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
+  const int lane = threadIdx.x % 32;
+  const auto release = [&](Barrier empty) {
+    if (lane < call.tiling.cluster) empty.arrive_at(lane);
+  };
+  for_each_item(call, [&](const Item& item) {
+    // These would otherwise come from memory while the tile waits to end.
+    const int output =
+        min((lane < 16 ? item.outputs.x : item.outputs.y) + lane % 16 * (Half / 15), call.w.outputs - 1);
+    if (kFp8 && call.w.format.block_rows == 0) prefetch(call.w.scales + output);
+    if (call.w.bias) prefetch(static_cast<const T*>(call.w.bias) + output);
+    wait_for_inputs();
+
+    Sums<T, Half> sums{item.row + static_cast<int>(threadIdx.x) / 32 * 16 + lane / 4};
+    if constexpr (kFp8) {
+      StepScales now(call, item, sums.row, item.begin);
+      for (int step = item.begin; step < item.end; ++step, ring.advance()) {
+        const StepScales next(call, item, sums.row, step + 1);
+        ring.full().wait(ring.lap);
+        multiply_step<Fp8>(sums.values, ring);
+        float ratios[2][2];
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          ratios[i / 2][i % 2] = __fdividef(now.of(i / 2, i % 2), next.of(i / 2, i % 2));
+        now = next;
+        wait_for_product_groups<0>();
+        pin<Half>(sums.values);
+        release(ring.empty());
+#pragma unroll
+        for (int i = 0; i < Half; ++i) sums.values[i] *= ratios[i / (Half / 2)][i / 2 % 2];
+      }
+    } else {
+      Barrier last{};
+      for (int step = item.begin; step < item.end; ++step, ring.advance()) {
+        ring.full().wait(ring.lap);
+        multiply_step<T>(sums.values, ring);
+        wait_for_product_groups<1>();
+        if (step > item.begin) release(last);
+        last = ring.empty();
+      }
+      wait_for_product_groups<0>();
+      pin<Half>(sums.values);
+      release(last);
+    }
+    finish<T, kFp8>(call, item, sums);
+  });
+}
+
+template <class T, bool kFp8, int Half>
+__device__ void run_block(const Tiled<T>& call) {
+  extern __shared__ __align__(1024) char memory[];
+  const Ring<Half> ring{shared_address(memory)};
+  if (threadIdx.x == 32 * kWarps) {
+    prefetch_map(call.w_map);
+    prefetch_map(call.x_map);
+    for (Ring<Half> place = ring; place.lap == 0; place.advance()) {
+      place.full().start(1);
+      place.empty().start(kWarps * call.tiling.cluster);
+    }
+    publish_barriers();
+  }
+  __syncthreads();
+  join_cluster();
+  if (__shfl_sync(kAllLanes, threadIdx.x / 32, 0) < kWarps) {
+    consume<T, kFp8>(call, ring);
+  } else if (threadIdx.x == 32 * kWarps) {
+    supply(call, ring);
+  }
+  __syncwarp();
+  // The other block may still signal to this one.
+  join_cluster();
+}
+
+template <class T, bool kFp8, int Half>
+__global__ void __launch_bounds__(kThreads, 1) tiled_kernel(const __grid_constant__ Tiled<T> call) {
+  run_block<T, kFp8, Half>(call);
+}
+
+template <class T, int Half>
+void launch_for(const Queue& queue, const ProductCall& call, const Tiled<T>& tiled) {
+  if (tiled.tiling.half != Half) return;
+  const LaunchShape shape{static_cast<unsigned>(tiled.tiling.blocks), kThreads, Ring<Half>::kBytes,
+                          static_cast<unsigned>(tiled.tiling.cluster)};
+  launch(queue, call.name(),
+         call.w.format.is_plain() ? tiled_kernel<T, false, Half> : tiled_kernel<T, true, Half>, shape, tiled);
+}
+
+}  // namespace
+
+void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling, float* partials) {
+  const MatrixView& w = call.w;
+  const Operand& x = call.x;
+  const CUtensorMap x_map = w.format.is_plain()
+                                ? map_of(x.data, x.rows, x.row_bytes(), x.stride * size_of(x.type), kTileRows)
+                                : map_of(x.codes, x.rows, x.cols, x.cols, kTileRows);
+  const CUtensorMap w_map = map_of(w.codes, w.outputs, w.row_bytes(), w.row_bytes(), tiling.half);
+  with_half_type(x.type, [&]<class T>(T) {
+    const Tiled<T> tiled{x_map,
+                         w_map,
+                         x,
+                         call.out,
+                         w,
+                         tiling,
+                         partials,
+                         tiling.row_groups(call),
+                         ceil_div(call.out.cols, tiling.cols(call)),
+                         steps_of(call),
+                         call.swiglu,
+                         call.unpacked};
+    [&]<std::size_t... I>(std::index_sequence<I...>) {
+      (launch_for<T, kHalves[I]>(queue, call, tiled), ...);
+    }(std::make_index_sequence<kHalves.size()>());
+  });
+}
+
+}  // namespace ratoon::cuda::hopper

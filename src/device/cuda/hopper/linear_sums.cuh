@@ -1,0 +1,128 @@
+// What becomes of a tile's sums: scales and biases, SwiGLU, and the way to memory.
+#pragma once
+
+#include "device/cuda/expand.cuh"
+#include "device/cuda/operand.cuh"
+
+namespace ratoon::cuda::hopper {
+
+// Within each four lanes, lane t trades word i for lane i's word t.
+__device__ __forceinline__ void transpose_in_quad(std::uint32_t (&words)[4]) {
+#pragma unroll
+  for (int step = 1; step <= 2; ++step) {
+    const bool upper = (threadIdx.x & step) != 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if ((i & step) != 0) continue;
+      const std::uint32_t got = __shfl_xor_sync(kAllLanes, upper ? words[i] : words[i + step], step);
+      words[i] = upper ? got : words[i];
+      words[i + step] = upper ? words[i + step] : got;
+    }
+  }
+}
+
+// A lane's share of a tile. For each 8 columns it has two of row `row`, and then those of the row 8 below.
+template <class T, int Half>
+struct Sums {
+  static constexpr int kEights = Half / 8;  // in a half
+
+  int row;
+  float values[Half] = {};
+
+  __device__ float* pair(int eight, int below) { return &values[4 * eight + 2 * below]; }
+
+  // Calls f(sum, number) with each sum and its column's number. The halves begin at those two outputs.
+  template <class Number, class F>
+  __device__ __forceinline__ void by_column(const Number* numbers, int count, int2 outputs, F f) {
+#pragma unroll
+    for (int eight = 0; eight < 2 * kEights; ++eight) {
+      const int output =
+          (eight < kEights ? outputs.x : outputs.y) + eight % kEights * 8 + threadIdx.x % 4 * 2;
+      const Pack<Number, 2> both =
+          *reinterpret_cast<const Pack<Number, 2>*>(numbers + min(output, count - 2));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) f(values[4 * eight + i], float(both.values[i % 2]));
+    }
+  }
+
+  // Leaves its results in the first half. The rough sigmoid takes half the time, and is far finer than FP8.
+  template <bool kRough>
+  __device__ __forceinline__ void swiglu() {
+#pragma unroll
+    for (int i = 0; i < Half / 2; ++i) {
+      float activated;
+      if (kRough) {
+        const float halved = 0.5F * values[i];
+        asm("tanh.approx.f32 %0, %1;" : "=f"(activated) : "f"(halved));
+        activated = fmaf(halved, activated, halved);
+      } else {
+        activated = silu(values[i]);
+      }
+      values[i] = activated * values[Half / 2 + i];
+    }
+  }
+
+  template <int Eights>
+  __device__ __forceinline__ void store(const OperandView<T>& out, int col) {
+#pragma unroll
+    for (int below = 0; below < 2; ++below) {
+      T* to = out.values.at(row + 8 * below, col + threadIdx.x % 4 * 8);
+#pragma unroll
+      for (int first = 0; first < Eights; first += 4) {
+        std::uint32_t words[4] = {};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (first + i < Eights)
+            words[i] = pack_pair<T>(pair(first + i, below)[0], pair(first + i, below)[1]);
+        }
+        transpose_in_quad(words);
+        const int eight = first + threadIdx.x % 4;
+        if (row + 8 * below < out.rows && eight < Eights && col + 8 * eight < out.cols)
+          *reinterpret_cast<uint4*>(to + 8 * first) = {words[0], words[1], words[2], words[3]};
+      }
+    }
+  }
+
+  // Of the first half, which is one whole block.
+  __device__ __forceinline__ void store_codes(const OperandView<T>& out, int col) {
+#pragma unroll
+    for (int below = 0; below < 2; ++below) {
+      float peak = 0;
+#pragma unroll
+      for (int i = 0; i < 2 * kEights; ++i) peak = fmaxf(peak, fabsf(pair(i / 2, below)[i % 2]));
+      const float scale = block_scale(warp_reduce<4>(peak, Max()));
+      const float factor = __fdividef(1, scale);
+      const bool inside = row + 8 * below < out.rows;
+      if (inside && threadIdx.x % 4 == 0) *out.scale_at(row + 8 * below, col / kScaleBlock) = scale;
+      const auto codes = [&](int eight) {
+        return fp8_pair(pair(eight, below)[0] * factor, pair(eight, below)[1] * factor);
+      };
+#pragma unroll
+      for (int first = 0; first < kEights; first += 8) {
+        std::uint32_t words[4];
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          words[i] = pick_bytes(codes(first + 2 * i), codes(first + 2 * i + 1), 0x5410);
+        transpose_in_quad(words);
+        if (!inside) continue;
+        *reinterpret_cast<uint4*>(out.code_at(row + 8 * below, col + 8 * first + threadIdx.x % 4 * 16)) = {
+            pick_bytes(words[0], words[1], 0x5410), pick_bytes(words[2], words[3], 0x5410),
+            pick_bytes(words[0], words[1], 0x7632), pick_bytes(words[2], words[3], 0x7632)};
+      }
+    }
+  }
+
+  __device__ __forceinline__ void store_floats(float* part, int rows, int cols, int col) {
+#pragma unroll
+    for (int below = 0; below < 2; ++below) {
+      float* to = part + (row + 8 * below) * cols + col + threadIdx.x % 4 * 2;
+#pragma unroll
+      for (int eight = 0; eight < 2 * kEights; ++eight) {
+        if (row + 8 * below < rows && col + 8 * eight < cols)
+          *reinterpret_cast<float2*>(to + 8 * eight) = {pair(eight, below)[0], pair(eight, below)[1]};
+      }
+    }
+  }
+};
+
+}  // namespace ratoon::cuda::hopper

@@ -1,0 +1,111 @@
+// Which kernel a product takes.
+//
+//   up to 16 rows         linear_few.cu, on any weights
+//   more, on Hopper       hopper/linear.cu, on 16-bit weights, or on FP8 ones and FP8 activations
+//   more, elsewhere       cuBLASLt, on 16-bit weights
+//   float32               linear_float.cu
+//
+// Other weights are first unpacked into scratch, a slice at a time.
+#include <algorithm>
+
+#include "device/cuda/cuda_device.h"
+#include "device/cuda/hopper/linear.h"
+
+namespace ratoon::cuda {
+namespace {
+
+// Up to here, reading the weights again for each few rows moves fewer bytes than unpacking them.
+int most_repeated_rows(const WeightFormat& format) {
+  return kFewProductRows * (format.is_plain() ? 1 : format.encoding == Encoding::nvfp4 ? 8 : 4);
+}
+
+}  // namespace
+
+bool CudaDevice::suits_hopper(const Matrix& w, int rows) const {
+  return hopper_ && dtype() != DType::float32 && rows > kFewProductRows && w.outputs % kUnit == 0;
+}
+
+bool CudaDevice::takes_codes(const Matrix& w, int rows) const {
+  return suits_hopper(w, rows) && w.format.encoding == Encoding::fp8 && w.format.rounds_inputs &&
+         (w.format.block_rows == 0 || w.format.block_rows == kScaleBlock);
+}
+
+void CudaDevice::linear(Operand x, const Matrix& w, Tensor out) {
+  const Partials partials = product(x, w, out, {});
+  if (partials.count > 0) add_partials(product_queue(), partials, out);
+}
+
+void CudaDevice::linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight,
+                             float epsilon, Operand out) {
+  normalise(x, delta, product(input, w, delta, {.norm_follows = true}), weight, x.cols, epsilon, out);
+}
+
+void CudaDevice::linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) {
+  // On Hopper, each half of a tile has one block's scales, and an unpacked slice has no place for two biases.
+  const bool tiled = suits_hopper(w, x.rows) && (w.format.block_rows == 0 || out.cols % kScaleBlock == 0) &&
+                     (w.format.is_plain() || !w.bias);
+  if (tiled || (dtype() != DType::float32 && x.rows <= kFewProductRows)) {
+    product(x, w, out, {.swiglu = true});
+    return;
+  }
+  linear(x, w, both);
+  swiglu(both, out);
+}
+
+Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending ending) {
+  const Queue on = ending.swiglu ? queue() : product_queue();
+  const bool halves = out.type != DType::float32;
+  const bool coded = halves && takes_codes(w, x.rows) &&
+                     (x.codes != nullptr || Operand::code_bytes(x.rows, x.cols) <= kScratchBytes);
+  if (coded || (halves && w.format.is_plain() && suits_hopper(w, x.rows))) {
+    if (coded && x.codes == nullptr) {
+      x.codes = scratch();
+      encode(x);
+    }
+    ProductCall call{x, w, out, ending.swiglu, ending.unpacked};
+    const hopper::Tiling tiling =
+        hopper::plan(call, multiprocessors_, Blas::kWorkspaceBytes, ending.norm_follows);
+    const Partials partials{static_cast<float*>(workspace().get()), tiling.splits > 1 ? tiling.splits : 0};
+    if (!tiling.writes_codes(call)) call.out = out.values();
+    hopper::multiply(on, call, tiling, partials.sums);
+    if (call.out.codes == nullptr) encode(out);
+    return partials;
+  }
+
+  if (dtype() != DType::float32 && x.rows <= most_repeated_rows(w.format) && !ending.unpacked) {
+    for (int row = 0; row < x.rows; row += kFewProductRows) {
+      const int rows = std::min(kFewProductRows, x.rows - row);
+      multiply_few_rows(on, {x.slice_rows(row, rows), w, out.slice_rows(row, rows), ending.swiglu},
+                        multiprocessors_, shared_bytes_);
+    }
+  } else if (!w.format.is_plain()) {
+    unpacked_product(x, w, out, ending.swiglu);
+  } else if (dtype() == DType::float32) {
+    linear_in_float(x, w, out);
+  } else {
+    if (!blas_) blas_.emplace(workspace());
+    blas_->linear(x, w, out, stream_, tuning_);
+  }
+  encode(out);
+  return {};
+}
+
+void CudaDevice::unpacked_product(const Tensor& x, const Matrix& w, const Tensor& out, bool swiglu) {
+  const int halves = swiglu ? 2 : 1;
+  const int most = static_cast<int>(kScratchBytes / size_of(dtype()) / w.inputs) / halves;
+  // Even slices, of whole tiles if they are large.
+  const int grain = most >= 1024 ? 256 : kUnit;
+  const int step = round_up(ceil_div(out.cols, ceil_div(out.cols, most / grain * grain)), grain);
+  for (int first = 0; first < out.cols; first += step) {
+    const Tensor some = out.slice_cols(first, std::min(step, out.cols - first));
+    Matrix slice{Buffer(workspace(), scratch()), {.type = dtype()}, halves * some.cols, w.inputs};
+    if (w.bias) slice.bias = {w.bias.slice_cols(first, some.cols)};
+    for (int half = 0; half < halves; ++half)
+      unpack(product_queue(), w, half * out.cols + first,
+             tensor_of(slice).slice_rows(half * some.cols, some.cols));
+    const Partials partials = product(x, slice, some, {.swiglu = swiglu, .unpacked = true});
+    if (partials.count > 0) add_partials(product_queue(), partials, some);
+  }
+}
+
+}  // namespace ratoon::cuda

@@ -1,0 +1,34 @@
+// What the host tells the product kernels.
+#pragma once
+
+#include "device/cuda/matrix.h"
+
+namespace ratoon::cuda {
+
+constexpr int kFewProductRows = Recurrence::kFewRows;
+
+// A product's float32 sums, each over some of its inputs: [count][rows][outputs]. They add up to it.
+struct Partials {
+  float* sums = nullptr;
+  int count = 0;
+};
+
+struct ProductCall {
+  Operand x;
+  MatrixView w;
+  Operand out;
+  bool swiglu = false;    // of the product's halves
+  bool unpacked = false;  // the kernel before wrote the weights
+
+  // How errors name it. A test can have the fused one refused, and leave the other.
+  const char* name() const { return swiglu ? "swiglu" : "linear"; }
+};
+
+// For up to kFewProductRows rows of 16 bits, and any weights. It writes no codes.
+void multiply_few_rows(const Queue& queue, const ProductCall& call, int multiprocessors,
+                       std::size_t shared_bytes);
+
+// Adds the parts up, in order.
+void add_partials(const Queue& queue, Partials partials, const Tensor& out);
+
+}  // namespace ratoon::cuda
