@@ -18,9 +18,9 @@ class Penalties {
   // For the logits after these further tokens.
   std::vector<Penalty> list(std::span<const Token> drafts = {}) const;
 
- private:
   bool active() const { return repetition_ != 1 || presence_ != 0 || frequency_ != 0; }
 
+ private:
   float repetition_, presence_, frequency_;
   std::unordered_map<Token, int> uses_;  // in this reply; 0 for a token that only came before it
 };

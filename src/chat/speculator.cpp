@@ -79,18 +79,22 @@ std::vector<Draw> Speculator::draft(Engine& engine, const Place& place, int coun
       has_head || count <= 0 ? std::vector<Token>() : look_up_drafts(place.tokens, tried_[0], count);
   std::optional<Sequence> ahead;
   if (has_head && count > 0) ahead = place.sequence;
-  const auto guess = [&](Draw like) {
+  // A filter and penalties depend on the drafts before. Without them the host need not see any until the end.
+  unseen_ = has_head && filter_ == nullptr && !penalties_.active();
+  const auto guess = [&](const Draw& like) {
     if (!has_head) return drafted() < std::ssize(found) ? found[drafted()] : -1;
-    like.keep_logits = false;
+    const int row = first_row_ + 1 + drafted();
+    std::optional<Engine::DraftStart> first;
+    if (drafted() == 0) first.emplace(Engine::DraftStart{tried_[0], place.final_state});
     // With the model's own noise, a head that agrees on the distribution agrees on the token.
-    return engine.logits().draw(
-        engine.draft(*ahead, tried_.back(), drafted() == 0 ? &place.final_state : nullptr), like);
+    engine.draft(*ahead, first, like, row);
+    return unseen_ ? 0 : engine.guessed(row);
   };
 
   std::vector<Draw> draws;
   while (true) {
     draws.push_back(draw_after(std::span(tried_).subspan(1), 0, start + 1 + drafted()));
-    if (drafted() >= count || ends_reply(tried_.back())) break;
+    if (drafted() >= count || (!unseen_ && ends_reply(tried_.back()))) break;
     const Token token = guess(draws.back());
     if (token < 0 || (filter_ != nullptr && !filter_->accept(token))) break;
     tried_.push_back(token);
@@ -107,16 +111,17 @@ void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token n
   const int room = last_length_ - place.sequence.length() - 1;
   tried_ = {next};
   accepted_ = 0;
+  first_row_ = pass.rows();
   std::vector<Draw> draws;
   if (room > 0 && !ends_reply(next))
     draws = draft(engine, place, std::min({draft_tokens_.value_or(policy_.choose(cost)), room, most_drafts}));
 
   // Without drafts nothing can be taken back, so the sequence itself moves.
   if (drafted() > 0) fork_ = place.sequence;
-  first_row_ = pass.rows();
   first_output_ = pass.outputs();
-  pass.add(fork_ ? *fork_ : place.sequence, tried_,
-           {drafted() + 1, !fork_, drafted() < 4, /*spaced=*/true, &place.final_state});
+  pass.add(
+      fork_ ? *fork_ : place.sequence, tried_,
+      {drafted() + 1, !fork_, drafted() < 4, /*spaced=*/true, &place.final_state, unseen_ ? drafted() : 0});
   first_draw_.reset();
   for (int output = first_output_; Draw & draw : draws) {
     draw.output = output++;
@@ -127,6 +132,10 @@ void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token n
 std::span<Drawn> Speculator::judge(Engine& engine, PassResults& results) {
   if (!first_draw_) return {};
   const std::span<Drawn> drawn = std::span(results.draws).subspan(*first_draw_);
+  for (int i = 1; unseen_ && i <= drafted(); ++i) {
+    tried_[i] = results.guesses[first_row_ + i];
+    if (ends_reply(tried_[i])) tried_.resize(i + 1);
+  }
   for (; accepted_ < drafted(); ++accepted_) {
     const Token draft = tried_[accepted_ + 1];
     if (forced_accepts ? accepted_ == *forced_accepts : drawn[accepted_].token != draft) break;

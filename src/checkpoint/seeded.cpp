@@ -1,8 +1,7 @@
 #include "checkpoint/seeded.h"
 
-#include <algorithm>
 #include <cmath>
-#include <cstring>
+#include <mutex>
 #include <random>
 
 #include "core/convert.h"
@@ -20,11 +19,7 @@ float neutral_value(const std::string& vector) {
 
 class SeededWeights final : public Weights {
  public:
-  SeededWeights(DType type, unsigned seed) : type_(type), seed_(seed), normals_(1 << 18) {
-    std::mt19937 random(seed);
-    std::normal_distribution<float> normal;
-    std::ranges::generate(normals_, [&] { return normal(random); });
-  }
+  SeededWeights(DType type, unsigned seed) : type_(type), seed_(seed), random_(seed) {}
 
   bool has(const std::string& name) const override {
     return name == "mtp.fc.weight" || name == "model.language_model.norm.weight";
@@ -34,8 +29,10 @@ class SeededWeights final : public Weights {
     return type_;
   }
 
-  // Drawing a billion normals takes half a minute, so rows are cut from one pool at random places.
+  // Drawing a billion normals takes half a minute, so a tensor is a window on one stream of them, and its
+  // rows overlap. Shifted copies of white noise are as good as independent.
   OwnedTensor read(const std::string& name, const std::vector<std::int64_t>& shape) const override {
+    constexpr int kShift = 8;
     const int cols = static_cast<int>(shape.back());
     int rows = 1;
     for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= static_cast<int>(shape[axis]);
@@ -43,38 +40,30 @@ class SeededWeights final : public Weights {
     const float deviation = is_matrix ? 1 / std::sqrt(static_cast<float>(cols)) : 0.1F;
     const float mean = is_matrix ? 0 : neutral_value(name);
 
-    std::vector<float> scaled(normals_.size() + cols);
-    for (std::size_t i = 0; i < scaled.size(); ++i)
-      scaled[i] = mean + deviation * normals_[i % normals_.size()];
-    std::vector<std::byte> pool(scaled.size() * size_of(type_));
-    convert(scaled.data(), DType::float32, pool.data(), type_, scaled.size());
-
-    OwnedTensor tensor{{nullptr, type_, rows, cols}, {}};
-    tensor.memory = buffer(tensor.bytes());
-    tensor.data = tensor.memory.get();
-    std::mt19937_64 random(std::hash<std::string>()(name) + seed_);
-    for (int row = 0; row < rows; ++row) {
-      std::memcpy(tensor.at(row), &pool[random() % normals_.size() * size_of(type_)], tensor.row_bytes());
-    }
-    return tensor;
+    // Only matrices are read row by row.
+    const int stride = shape.size() == 2 ? kShift : cols;
+    std::vector<float> values = normals((std::hash<std::string>()(name) + seed_) % (1 << 18),
+                                        std::size_t{1} * (rows - 1) * stride + cols);
+    for (float& value : values) value = mean + deviation * value;
+    const Buffer memory(operator new(values.size() * size_of(type_)),
+                        [](void* bytes) { operator delete(bytes); });
+    convert(values.data(), DType::float32, memory.get(), type_, values.size());
+    return {{memory.get(), type_, rows, cols, stride}, memory};
   }
 
  private:
-  // Fresh pages cost more than filling them, so layers take turns in one buffer.
-  Buffer buffer(std::size_t bytes) const {
-    constexpr std::size_t kShared = 256 << 20;
-    const auto allocate = [](std::size_t size) {
-      return Buffer(operator new(size), [](void* memory) { operator delete(memory); });
-    };
-    if (bytes > kShared || bytes < kShared / 16 || spare_.use_count() > 1) return allocate(bytes);
-    if (!spare_) spare_ = allocate(kShared);
-    return spare_;
+  std::vector<float> normals(std::size_t first, std::size_t count) const {
+    const std::lock_guard lock(mutex_);
+    while (stream_.size() < first + count) stream_.push_back(normal_(random_));
+    return {&stream_[first], &stream_[first] + count};
   }
 
-  mutable Buffer spare_;
   DType type_;
   unsigned seed_;
-  std::vector<float> normals_;
+  mutable std::mutex mutex_;
+  mutable std::mt19937 random_;
+  mutable std::normal_distribution<float> normal_;
+  mutable std::vector<float> stream_;
 };
 
 }  // namespace

@@ -19,8 +19,9 @@ class Weights {
   // The element type of a tensor, without reading it. A missing tensor or another shape is an InputError.
   virtual DType check(const std::string& name, const std::vector<std::int64_t>& shape) const = 0;
 
-  // The tensor in host memory, read-only and perhaps unaligned, with its last axis as the columns. Its
-  // memory goes back to the system with the last copy, so loading holds few tensors twice.
+  // The tensor in host memory, read-only and perhaps unaligned, with its last axis as the columns, and any
+  // stride if it has two. Its memory goes back to the system with the last copy, so loading holds few tensors
+  // twice.
   virtual OwnedTensor read(const std::string& name, const std::vector<std::int64_t>& shape) const = 0;
 
   // The same three for the weights of a linear layer, which may be quantised into several tensors. `module`

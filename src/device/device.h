@@ -105,6 +105,9 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void upload(const void* host, void* to, std::size_t bytes) = 0;
   virtual void download(const void* from, void* host, std::size_t bytes) = 0;
 
+  // Within the device.
+  virtual void copy(const void* from, void* to, std::size_t bytes) { upload(from, to, bytes); }
+
   // Weights
   virtual std::size_t matrix_bytes(int outputs, int inputs, const WeightFormat& format) const = 0;
   virtual Matrix allocate_matrix(int outputs, int inputs, const WeightFormat& format) = 0;
@@ -158,8 +161,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // On float32 logits. No two penalties, which are in device memory, name the same one.
   virtual void penalise(Tensor logits, std::span<const Penalty> penalties) = 0;
-  // A token for each row; -1 if its logits hold NaN or have no finite peak. The draws are in device memory,
-  // and the logits that they forbid become minus infinity.
+  // A token for each row. The draws are in device memory, and the logits that they forbid become minus
+  // infinity.
   virtual void sample(Tensor logits, const RowDraw* draws, int* tokens) = 0;
 
   virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,

@@ -36,6 +36,7 @@ struct RowDraw {
   SamplingRule rule;
   int position = 0;
   const std::uint32_t* allowed = nullptr;  // in device memory, a bit for each token; null allows all
+  int fallback = -1;                       // the result if the logits hold NaN or have no finite peak
 
   constexpr bool forbids(int token) const { return (allowed[token / 32] >> token % 32 & 1) == 0; }
 };

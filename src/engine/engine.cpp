@@ -57,6 +57,10 @@ PassInputs Engine::upload(const Pass& pass, int rows) {
                           .outputs = append(pass.outputs_, device_->padded_rows(pass.outputs()), 0),
                           .output_spans = pass.output_spans_};
   device_->upload(lists.data(), inputs_.data, lists.size() * sizeof(int));
+  for (const RowRun run : pass.guessed_) {
+    const Indices guesses = logits_->guesses(run);
+    device_->copy(guesses.data(), inputs_.at(0, run.first), guesses.size_bytes());
+  }
   Runtime run = runtime();
   model_->plan(run, inputs);
   return inputs;
@@ -82,6 +86,7 @@ PassResults Engine::run(const Pass& pass, double temperature) {
   }
   results.picks = logits_->read(results.states, pass.picks_, temperature);
   results.draws = logits_->draw(results.states, pass.draws_);
+  if (!pass.guessed_.empty()) results.guesses = logits_->last_guesses();
   // Waiting reports a failure with the pass that caused it.
   if (pass.picks_.empty() && pass.draws_.empty()) fetch(inputs_.slice_cols(0, 1), 0);
   return results;
@@ -104,13 +109,23 @@ void Engine::accept(Sequence& sequence, Sequence tried, int first_row, int count
   launch(-last_rows_, [&] { model_->replay(run, last_rows_); });
 }
 
-Tensor Engine::draft(Sequence& ahead, Token token, const FinalState* previous) {
+Tensor Engine::draft(Sequence& ahead, const std::optional<DraftStart>& first, const Draw& draw, int row) {
   DraftHead& head = *model_->draft_head();
-  if (previous != nullptr) device_->upload(previous->data(), head.previous_state(0).data, previous->size());
+  if (first) device_->upload(first->previous.data(), head.previous_state(0).data, first->previous.size());
   Pass pass = new_pass();
-  pass.add_draft(ahead, token);
+  pass.add_draft(ahead, first ? first->token : 0);
+  PassInputs inputs = upload(pass, 1);
+  if (!first) inputs.tokens = logits_->guesses({row - 1, 1});
   Runtime run = runtime();
-  return head.draft(run, upload(pass, device_->padded_rows(1))).top(1);
+  const Tensor state = head.draft(run, inputs);
+  logits_->guess(state, head.vocabulary(), draw, row);
+  return state;
+}
+
+Token Engine::guessed(int row) {
+  Token token = 0;
+  device_->download(logits_->guesses({row, 1}).data(), &token, sizeof token);
+  return token;
 }
 
 Sequence Engine::duplicate(const Sequence& source) {

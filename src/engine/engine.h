@@ -63,9 +63,16 @@ class Engine {
   void accept(Sequence& sequence, Sequence tried, int first_row, int count);
 
   bool has_draft_head() const { return model_->draft_head() != nullptr; }
-  // Extends `ahead` by `token` in the draft head alone, and returns the state that guesses the one after.
-  // Without `previous` it goes on from the last call.
-  Tensor draft(Sequence& ahead, Token token, const FinalState* previous);
+  // Has the draft head guess the token of a row of the coming pass, which has at most Recurrence::kFewRows.
+  // It extends `ahead` by the token before: `first` and the state that precedes it, or else its last guess.
+  struct DraftStart {
+    Token token;
+    const FinalState& previous;
+  };
+  // Returns the state that made the guess.
+  Tensor draft(Sequence& ahead, const std::optional<DraftStart>& first, const Draw& draw, int row);
+  // Waits for it.
+  Token guessed(int row);
 
  private:
   void plan_memory(const Architecture& architecture, const Weights& weights, const EngineOptions& options,

@@ -151,23 +151,22 @@ void Engine::warm_up() {
     pass.add(sequence, {&token, 1}, {.outputs = 1});
     pass.pick({0, token, device_->is_gpu()});
     if (drafts_ == Drafts::yes) pass.draw({});
-    run(pass);
-    if (has_draft_head() && limits_.context > 1) draft(sequence, token, nullptr);
+    const FinalState state = fetch(run(pass).states, 0);
+    if (has_draft_head() && limits_.context > 1) draft(sequence, DraftStart{token, state}, {}, 1);
   }
   // The CPU has no sizes to prepare.
   if (!device_->is_gpu()) return;
   Runtime run = runtime();
   if (recurrence_) recurrence_->plan({});
   bool room = graphs_.has_value();
-  if (const int few = device_->padded_rows(1); room && recurrence_ && drafts_ == Drafts::yes) {
-    room = graphs_->prepare(-few, [&] { model_->replay(run, few); });
-  }
   for (int rows = 0; rows < limits_.rows;) {
     rows = device_->padded_rows(rows + 1);
     const PassInputs padding = upload(new_pass(), rows);
     const auto advance = [&] { model_->advance(run, padding); };
     device_->tune(rows, advance);
     room = room && graphs_->prepare(rows, advance);
+    if (rows > 1 && rows <= Recurrence::kFewRows && recurrence_ && drafts_ == Drafts::yes)
+      room = room && graphs_->prepare(-rows, [&] { model_->replay(run, rows); });
   }
   // A stream of tokens must not stall for a capture.
   if (graphs_ && drafts_ == Drafts::yes) graphs_->freeze();

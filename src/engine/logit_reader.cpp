@@ -13,6 +13,7 @@ namespace {
 constexpr int kPicksAtOnce = 4096;
 constexpr std::size_t kPenaltiesAtOnce = 16384;
 constexpr int kVocabulariesAtOnce = 32;
+constexpr int kGuesses = Recurrence::kFewRows;
 
 Indices upload(Device& device, const std::vector<int>& values, const Tensor& to) {
   device.upload(values.data(), to.data, values.size() * sizeof(int));
@@ -27,6 +28,7 @@ LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
       lists_(loader.scratch(1, kPenaltiesAtOnce * sizeof(Penalty) / sizeof(float), DType::float32)),
       masks_(loader.scratch(kVocabulariesAtOnce, ceil_div(head.outputs, 32), DType::float32)),
       results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
+      tokens_(loader.scratch(1, kGuesses + kVocabulariesAtOnce, DType::float32)),
       states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
       logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
 
@@ -67,6 +69,25 @@ void LogitReader::penalise(Tensor logits, std::span<const Draw> draws) {
   }
 }
 
+void LogitReader::sample(Tensor logits, std::span<const Draw> draws, Token fallback, Token* to) {
+  std::vector<RowDraw> plans(logits.rows);
+  for (int row = 0; row < logits.rows; ++row) {
+    const Draw& draw = draws[row];
+    plans[row] = {draw.rule, draw.position, nullptr, fallback};
+    if (draw.allowed.empty()) continue;
+    device_.upload(draw.allowed.data(), masks_.at(row), masks_.row_bytes());
+    plans[row].allowed = static_cast<const std::uint32_t*>(masks_.at(row));
+  }
+  penalise(logits, draws);
+  device_.upload(plans.data(), lists_.data, plans.size() * sizeof(RowDraw));
+  device_.sample(logits, static_cast<const RowDraw*>(lists_.data), to);
+}
+
+void LogitReader::guess(Tensor state, const Matrix& head, const Draw& draw, int row) {
+  device_.linear(state, head, logits_.top(1));
+  sample(logits_.top(1), {&draw, 1}, 0, tokens() + row);
+}
+
 void LogitReader::draw_batch(Tensor states, std::span<const Draw> draws, std::span<Drawn> drawn) {
   const int count = static_cast<int>(draws.size());
   std::vector<int> rows(count);
@@ -77,24 +98,16 @@ void LogitReader::draw_batch(Tensor states, std::span<const Draw> draws, std::sp
   }
   const Tensor logits = project(states.top(count));
 
-  std::vector<RowDraw> plans(count);
   for (int row = 0; row < count; ++row) {
-    const Draw& draw = draws[row];
-    plans[row] = {draw.rule, draw.position};
-    if (!draw.allowed.empty()) {
-      device_.upload(draw.allowed.data(), masks_.at(row), masks_.row_bytes());
-      plans[row].allowed = static_cast<const std::uint32_t*>(masks_.at(row));
-    }
-    if (!draw.keep_logits) continue;
+    if (!draws[row].keep_logits) continue;
     drawn[row].logits.resize(logits.cols);
     device_.download(logits.at(row), drawn[row].logits.data(), logits.row_bytes());
   }
-  penalise(logits, draws);
-  device_.upload(plans.data(), lists_.data, count * sizeof(RowDraw));
-  device_.sample(logits, static_cast<const RowDraw*>(lists_.data), static_cast<int*>(results_.data));
-  std::vector<Token> tokens(count);
-  device_.download(results_.data, tokens.data(), count * sizeof(Token));
-  for (int row = 0; row < count; ++row) drawn[row].token = tokens[row];
+  sample(logits, draws, -1, tokens() + kGuesses);
+  last_guesses_.resize(kGuesses + count);
+  device_.download(tokens(), last_guesses_.data(), last_guesses_.size() * sizeof(Token));
+  for (int row = 0; row < count; ++row) drawn[row].token = last_guesses_[kGuesses + row];
+  last_guesses_.resize(kGuesses);
 }
 
 std::vector<Drawn> LogitReader::draw(Tensor states, std::span<const Draw> draws) {

@@ -59,6 +59,7 @@ void Pass::add_rows(Sequence& sequence, std::span<const Token> tokens, int first
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   spans_.push_back({queries, sequence.runs(first_key), options.short_tile});
   if (options.previous != nullptr) previous_.emplace_back(queries.first, *options.previous);
+  if (options.guessed > 0) guessed_.push_back({rows() - options.guessed, options.guessed});
   key_runs_ += static_cast<int>(spans_.back().keys.size());
 }
 

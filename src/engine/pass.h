@@ -30,6 +30,7 @@ struct SpanOptions {
   bool spaced = false;  // as in Sequence::extend
   // For the draft head: the final state before the span, unless it continues the pass's last one.
   const FinalState* previous = nullptr;
+  int guessed = 0;  // how many of the last tokens only stand in for the draft head's guesses
 };
 
 // One entry of the vocabulary at one output.
@@ -63,7 +64,8 @@ struct Drawn {
 struct PassResults {
   std::vector<PickValue> picks;
   std::vector<Drawn> draws;
-  Tensor states;  // of the outputs; they last until the next pass
+  std::vector<Token> guesses;  // by row, if a span has any
+  Tensor states;               // of the outputs; they last until the next pass
 };
 
 // Spans packed end to end, and what is wanted of them. A span may continue one that is earlier in the same
@@ -105,6 +107,7 @@ class Pass {
   std::vector<AttentionSpan> spans_, output_spans_;
   std::vector<RecurrentSpan> recurrent_spans_;
   std::vector<std::pair<int, FinalState>> previous_;  // by row
+  std::vector<RowRun> guessed_;
   std::vector<Pick> picks_;
   std::vector<Draw> draws_;
   int key_runs_ = 0;

@@ -64,8 +64,8 @@ class PlainLoop {
   // Of two drafts in a chain.
   static Logits draft_logits(Engine& engine, Sequence ahead, const FinalState& state) {
     if (!engine.has_draft_head()) return {};
-    engine.draft(ahead, 5, &state);
-    return engine.logits().vocabulary(engine.draft(ahead, 9, nullptr));
+    engine.draft(ahead, Engine::DraftStart{5, state}, {}, 1);
+    return engine.logits().vocabulary(engine.draft(ahead, {}, {}, 2));
   }
 
  private:

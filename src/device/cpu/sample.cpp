@@ -83,7 +83,8 @@ void CpuDevice::sample(Tensor logits, const RowDraw* draws, int* tokens) {
     for (int token = 0; draws[row].allowed != nullptr && token < logits.cols; ++token) {
       if (draws[row].forbids(token)) values[token] = -INFINITY;
     }
-    tokens[row] = draw(values, draws[row].rule, draws[row].position);
+    const int token = draw(values, draws[row].rule, draws[row].position);
+    tokens[row] = token < 0 ? draws[row].fallback : token;
   });
 }
 

@@ -88,6 +88,11 @@ void CudaDevice::download(const void* from, void* host, std::size_t bytes) {
   check(cudaStreamSynchronize(stream_), "waiting for results");
 }
 
+void CudaDevice::copy(const void* from, void* to, std::size_t bytes) {
+  select();
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_), "copying within the GPU");
+}
+
 const Buffer& CudaDevice::workspace() {
   if (!workspace_) workspace_ = allocate(workspace_bytes());
   return workspace_;

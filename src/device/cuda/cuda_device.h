@@ -29,6 +29,7 @@ class CudaDevice final : public Device {
   Buffer allocate(std::size_t bytes) override;
   void upload(const void* host, void* to, std::size_t bytes) override;
   void download(const void* from, void* host, std::size_t bytes) override;
+  void copy(const void* from, void* to, std::size_t bytes) override;
 
   std::size_t matrix_bytes(int outputs, int inputs, const WeightFormat& format) const override;
   Matrix allocate_matrix(int outputs, int inputs, const WeightFormat& format) override;

@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kThreads)
   int token = row.best([](int, float logit) { return isnan(logit) ? INFINITY : logit; });
   const float peak = row.logits[token];
   if (!isfinite(peak)) {
-    token = -1;
+    token = draw.fallback;
   } else if (rule.temperature > 0) {
     const auto scaled = [&](float logit) { return (logit - peak) / rule.temperature; };
     // Below this no noise can lift a token to the top.
