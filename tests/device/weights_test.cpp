@@ -120,9 +120,12 @@ class Formats : public test::OnTarget {
   static std::vector<Shape> shapes() {
     std::vector<Shape> all = {{1, 16, 8}, {7, 272, 72}, {20, 144, 272}};
     if (!on_cpu())
-      all.insert(
-          all.end(),
-          {{16, 1168, 8704}, {130, 4096, 256}, {300, 384, 1024}, {2200, 144, 2304}, {256, 128, 17920}});
+      all.insert(all.end(), {{16, 4112, 32},
+                             {9, 32, 13008},
+                             {130, 2048, 128},
+                             {300, 384, 512},
+                             {2200, 144, 512},
+                             {256, 16, 17920}});
     return all;
   }
 
@@ -217,7 +220,7 @@ TEST_P(Formats, ARowHasTheSameBitsAloneAndAmongFew) {
 // Each operation that writes codes, against a product that makes its own from the same values.
 TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
   const Case& rounding_case = kCases[2];
-  for (const Shape s : {Shape{40, 144, 144}, Shape{1500, 256, 2816}}) {
+  for (const Shape s : {Shape{40, 144, 144}, Shape{1000, 32, 2048}}) {
     if (!device_->takes_codes({.format = rounding_case.format, .outputs = s.inputs, .inputs = s.outputs},
                               s.rows))
       GTEST_SKIP() << "this device makes no codes";

@@ -15,7 +15,7 @@ CudaDevice::CudaDevice(int index, DType dtype) : Device(dtype), index_(index) {
   hardware_ = properties.name;
   multiprocessors_ = properties.multiProcessorCount;
   capability_ = 10 * properties.major + properties.minor;
-  shared_bytes_ = std::min<std::size_t>(properties.sharedMemPerBlockOptin, 200 << 10);
+  shared_bytes_ = properties.sharedMemPerBlockOptin;
   hopper_ = capability_ == 90;
   // Kernels compiled for an older GPU would not wait.
   overlap_ = compiled_capability() >= 90;
@@ -29,6 +29,11 @@ CudaDevice::CudaDevice(int index, DType dtype) : Device(dtype), index_(index) {
 }
 
 CudaDevice::~CudaDevice() { cudaStreamDestroy(stream_); }
+
+void CudaDevice::keep_to_portable_kernels() {
+  hopper_ = overlap_ = false;
+  shared_bytes_ = 99 << 10;  // as on the smallest GPUs
+}
 
 void CudaDevice::select() const { check(cudaSetDevice(index_), "selecting the GPU"); }
 

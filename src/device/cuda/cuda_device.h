@@ -19,7 +19,7 @@ class CudaDevice final : public Device {
   Stream stream() const override { return stream_; }
   bool is_gpu() const override { return true; }
   double speed() const override { return (capability_ == 90 ? 2.3e12 : 0.6e12) * multiprocessors_; }
-  void keep_to_portable_kernels() override { hopper_ = overlap_ = false; }
+  void keep_to_portable_kernels() override;
   int max_pass_rows() const override { return 8192; }
   int padded_rows(int rows) const override;
 
@@ -114,7 +114,7 @@ class CudaDevice final : public Device {
   std::string hardware_;
   int capability_ = 0;  // times ten
   int multiprocessors_ = 0;
-  std::size_t shared_bytes_ = 0;  // that a block may have, with a little left for others
+  std::size_t shared_bytes_ = 0;  // that a block may have
   bool overlap_ = false;
   bool hopper_ = false;  // its own kernels are in use
   bool tuning_ = false;

@@ -1,9 +1,10 @@
 // Products of up to 16 rows, which run as fast as their weights can be read.
 //
-// Each multiprocessor has an equal share of the outputs, and takes it six units at a time. Its warps take
-// turns along the inputs, and add their sums in order, so a row's bits depend on no other row. A lane copies
-// the weights that it will itself multiply into a ring in shared memory, which needs no barrier. It fills the
-// ring before it waits for the kernels ahead, so memory stays busy while they run.
+// A tile is two units of outputs: neighbours, or SwiGLU's gates and ups. A block has a team of warps for each
+// of three tiles at a time, which find each other's rows of x in cache. A team's warps take turns along the
+// inputs, and add their sums in order, so a row's bits depend on no other row. Each warp copies its weights
+// into a ring in shared memory. It fills that before it waits for the kernels ahead, so memory stays busy
+// while they run.
 #include <algorithm>
 
 #include "device/cuda/expand.cuh"
@@ -12,62 +13,8 @@
 namespace ratoon::cuda {
 namespace {
 
-constexpr int kWarps = 8;
-constexpr int kSlots = 6;  // the units of a group
-constexpr int kMostStages = 6;
-
-// A warp takes a chunk of a unit at a time. A lane has 8 of every 32 inputs of one output.
-template <Encoding E>
-struct Chunk {
-  static constexpr int kInputs = E == Encoding::plain ? 64 : kScaleBlock;
-  static constexpr int kEights = kInputs / 32;
-  static constexpr int kBytes = E == Encoding::nvfp4 ? 640 : 1024;  // in the ring
-  static constexpr int kStageBytes = kWarps * kSlots * kBytes;
-  static constexpr bool kInBytes = E == Encoding::fp8 || E == Encoding::int8;
-
-  __device__ static int input_of(int eight) {
-    const int t = threadIdx.x % 4;
-    return kInBytes ? eight / 2 * 64 + 16 * t + eight % 2 * 8 : 32 * eight + 8 * t;
-  }
-
-  __device__ static void fetch(const MatrixView& w, int unit, int chunk, std::uint32_t slot) {
-    const int lane = threadIdx.x % 32;
-    if constexpr (E == Encoding::nvfp4) {
-      const std::uint8_t* tile = w.codes + (std::size_t{1} * unit * w.blocks() + chunk) * kTileBytes;
-      copy_async(slot + 16 * lane, tile + 16 * lane, true);
-      copy_word_async(slot + kTileCodeBytes + 4 * lane, tile + kTileCodeBytes + lane / 2 * 4);
-    } else {
-      const int row_bytes = w.inputs * (kInBytes ? 1 : 2);
-      const std::uint8_t* row = w.codes + std::size_t{1} * (kUnit * unit + lane / 4) * row_bytes;
-#pragma unroll
-      for (int piece = 0; piece < 2; ++piece) {
-        const int offset = 128 * chunk + 64 * piece + lane % 4 * 16;
-        copy_async(slot + 512 * piece + 16 * lane, row + min(offset, row_bytes - 16), offset < row_bytes);
-      }
-    }
-  }
-
-  std::uint32_t words[8];
-
-  __device__ explicit Chunk(const char* slot) {
-    const int lane = threadIdx.x % 32;
-    reinterpret_cast<uint4&>(words[0]) = reinterpret_cast<const uint4*>(slot)[lane];
-    if constexpr (E == Encoding::nvfp4) {
-      words[4] = reinterpret_cast<const std::uint32_t*>(slot + kTileCodeBytes)[lane];
-    } else {
-      reinterpret_cast<uint4&>(words[4]) = reinterpret_cast<const uint4*>(slot)[32 + lane];
-    }
-  }
-
-  template <class T>
-  __device__ std::uint32_t weights(int eight, int pair) const {
-    if constexpr (E == Encoding::plain) return words[4 * eight + pair];
-    if constexpr (E == Encoding::fp8) return expand_fp8<T>(words[2 * eight + pair / 2], pair % 2);
-    if constexpr (E == Encoding::int8) return expand_int8<T>(words[2 * eight + pair / 2], pair % 2);
-    return expand_fp4<T>(words[eight], pair,
-                         broadcast<T>(expand_group_scales<T>(words[4], eight / 2), eight % 2));
-  }
-};
+constexpr int kTeams = 3;
+constexpr int kWarps = 8;  // of a team
 
 template <class T>
 struct FewRows {
@@ -76,203 +23,231 @@ struct FewRows {
   MatrixView w;
   Tensor out;
   bool swiglu;
-  int stages;
-};
+  bool deep;   // its ring
+  int rounds;  // the tiles of a team
 
-// Some of a block's units. With SwiGLU each has two slots, its gates and then its ups.
-struct Group {
-  int first, end;
-  int shift;  // 1 with SwiGLU
-  int up;     // units from a gate to its up
-
-  __device__ int slots() const { return min((end - first) << shift, kSlots); }
-  __device__ int unit(int slot) const { return first + (slot >> shift) + (slot & shift) * up; }
-  __device__ void advance() { first += kSlots >> shift; }
-};
-
-// A lane's rows of a chunk of x: number lane / 4, and the one 8 further on.
-template <class T, Encoding E>
-struct Inputs {
-  uint4 eights[Chunk<E>::kEights][2];
-
-  __device__ Inputs(const FewRows<T>& call, int chunk) {
-#pragma unroll
-    for (int i = 0; i < 2 * Chunk<E>::kEights; ++i) {
-      const int row = threadIdx.x % 32 / 4 + i % 2 * 8;
-      const int col = chunk * Chunk<E>::kInputs + Chunk<E>::input_of(i / 2);
-      eights[i / 2][i % 2] = {};
-      if (row < call.rows && col < call.w.inputs)
-        eights[i / 2][i % 2] = *reinterpret_cast<const uint4*>(call.x.at(row, col));
-    }
-  }
-
-  // Two sums take turns, so that a product need not wait for the last.
-  __device__ __forceinline__ void multiply(const Chunk<E>& chunk, float (&even)[4], float (&odd)[4]) const {
-#pragma unroll
-    for (int i = 0; i < Chunk<E>::kEights; ++i) {
-      const auto& [top, bottom] = eights[i];
-      multiply_add<T>(even, {top.x, bottom.x, top.y, bottom.y}, chunk.template weights<T>(i, 0),
-                      chunk.template weights<T>(i, 1));
-      multiply_add<T>(odd, {top.z, bottom.z, top.w, bottom.w}, chunk.template weights<T>(i, 2),
-                      chunk.template weights<T>(i, 3));
-    }
+  __device__ int unit(int tile, int which) const {
+    return swiglu ? tile + which * (out.cols / kUnit) : 2 * tile + which;
   }
 };
 
-// What follows the sums of a lane's two outputs of a unit.
-template <class T, Encoding E>
-struct Columns {
-  float scales[2] = {1, 1};
-  T biases[2] = {};
+// What a warp takes of a tile at a time. A lane has 8 of every 32 inputs, for one output of each unit.
+template <Encoding E>
+struct Chunk {
+  static constexpr int kInputs = E == Encoding::plain ? 64 : kScaleBlock;
+  static constexpr int kUnitBytes = E == Encoding::nvfp4 ? kTileBytes : kUnit * 128;
+  static constexpr int kBytes = 2 * kUnitBytes;
+  static constexpr int kStageBytes = kTeams * kWarps * kBytes;
+  static constexpr bool kInBytes = E == Encoding::fp8 || E == Encoding::int8;
 
-  __device__ Columns(const MatrixView& w, int unit) {
+  static constexpr int stages(bool deep) { return ((deep ? 144 : 96) << 10) / kStageBytes; }
+  // Where a row's 16 bytes number `piece` lie. Two rows that are read at once are in different banks.
+  __device__ static int place(int row, int piece) { return 128 * row + 16 * (piece ^ row % 2 * 4); }
+  __device__ static int input_of(int eight, int t) {
+    return kInBytes ? eight / 2 * 64 + 16 * t + eight % 2 * 8 : 32 * eight + 8 * t;
+  }
+
+  // `units` are where the tile's begin.
+  __device__ static void fetch(const MatrixView& w, const std::uint8_t* const (&units)[2], unsigned chunk,
+                               std::uint32_t to) {
+    const unsigned lane = threadIdx.x % 32;
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const int output = min(kUnit * unit + threadIdx.x % 4 * 2 + i, w.outputs - 1);
-      if (E != Encoding::plain && w.format.block_rows == 0) scales[i] = w.scales[output];
-      if (w.bias) biases[i] = static_cast<const T*>(w.bias)[output];
+    for (int i = 0; i < 2; ++i, to += kUnitBytes) {
+      if constexpr (E == Encoding::nvfp4) {
+        const std::uint8_t* from = units[i] + (chunk * kTileBytes + 16 * lane);
+        copy_async(to + 16 * lane, from, true);
+        if (16 * lane < kTileBytes - kTileCodeBytes)
+          copy_async(to + kTileCodeBytes + 16 * lane, from + kTileCodeBytes, true);
+      } else {
+        const unsigned row_bytes = w.inputs * (kInBytes ? 1 : 2);
+        const unsigned byte = 128 * chunk + lane % 8 * 16;
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const unsigned row = 4 * half + lane / 8;
+          copy_async(to + place(row, lane % 8), units[i] + (row * row_bytes + min(byte, row_bytes - 16)),
+                     byte < row_bytes);
+        }
+      }
     }
   }
 
-  __device__ Floats<4> total(const char* stage, int slot) const {
-    Floats<4> sums{};
-#pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) {
-      const Floats<4> more = reinterpret_cast<const Floats<4>*>(
-          stage + (warp * kSlots + slot) * Chunk<E>::kBytes)[threadIdx.x % 32];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums.values[i] += more.values[i];
+  Pack<std::uint32_t, 4> words[2];  // in NVFP4 the codes, and then a word of scales
+
+  __device__ explicit Chunk(const char* unit) {
+    const unsigned lane = threadIdx.x % 32;
+    const auto piece = [&](int at) { return *reinterpret_cast<const Pack<std::uint32_t, 4>*>(unit + at); };
+    if constexpr (E == Encoding::nvfp4) {
+      words[0] = piece(16 * lane);
+      words[1].values[0] = reinterpret_cast<const std::uint32_t*>(unit + kTileCodeBytes)[lane / 2];
+    } else {
+      words[0] = piece(place(lane / 4, lane % 4));
+      words[1] = piece(place(lane / 4, 4 + lane % 4));
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      sums.values[i] = fmaf(sums.values[i] * (E == Encoding::nvfp4 ? kFp4Shortfall : 1), scales[i % 2],
-                            float(biases[i % 2]));
-    return sums;
+  }
+
+  template <class T>
+  __device__ std::uint32_t weights(int eight, int pair) const {
+    if constexpr (E == Encoding::plain) {
+      return words[eight].values[pair];
+    } else if constexpr (E == Encoding::nvfp4) {
+      const std::uint32_t scales = expand_group_scales<T>(words[1].values[0], eight / 2);
+      return expand_fp4<T>(words[0].values[eight], pair, broadcast<T>(scales, eight % 2));
+    } else {
+      const std::uint32_t word = words[eight / 2].values[eight % 2 * 2 + pair / 2];
+      return E == Encoding::fp8 ? expand_fp8<T>(word, pair % 2) : expand_int8<T>(word, pair % 2);
+    }
   }
 };
 
+// A lane's sums are for its two outputs, and for each of them two rows.
 template <class T>
-__device__ void store(const FewRows<T>& call, int unit, const Floats<4>& results) {
+__device__ void store(const FewRows<T>& call, int tile, int first_row, Floats<4> sums) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int row = threadIdx.x % 32 / 4 + i / 2 * 8;
-    const int col = kUnit * unit + threadIdx.x % 4 * 2 + i % 2;
+    const int row = first_row + threadIdx.x % 4 * 2 + i % 2;
+    const int col = kUnit * call.unit(tile, i / 2) + threadIdx.x % 32 / 4;
     if (row >= call.rows || col >= call.out.cols) continue;
+    const float result = call.swiglu ? silu(sums.values[i]) * sums.values[2 + i % 2] : sums.values[i];
     const std::int64_t at = row * call.out.stride + col;
     if (call.out.type == DType::float32) {
-      static_cast<float*>(call.out.data)[at] = results.values[i];
+      static_cast<float*>(call.out.data)[at] = result;
     } else {
-      static_cast<T*>(call.out.data)[at] = T(results.values[i]);
+      static_cast<T*>(call.out.data)[at] = T(result);
     }
   }
 }
 
-// Until at most `groups` of this thread's groups of copies are under way.
-template <int Most = kMostStages - 1>
-__device__ void wait_until_pending(int groups) {
-  if constexpr (Most > 0) {
-    if (groups < Most) return wait_until_pending<Most - 1>(groups);
-  }
-  wait_for_copy_groups<Most>();
-}
-
-// The bound leaves registers for the small kernels that run beside it.
-template <class T, Encoding E>
-__global__ void __launch_bounds__(48 * kWarps) few_rows_kernel(const __grid_constant__ FewRows<T> call) {
+// `Eights` is how many times 8 rows there may be.
+template <class T, Encoding E, int Eights>
+__global__ void __launch_bounds__(32 * kWarps * kTeams)
+    few_rows_kernel(const __grid_constant__ FewRows<T> call) {
+  using Chunk = Chunk<E>;
   extern __shared__ __align__(1024) char ring[];
   const MatrixView& w = call.w;
-  const int warp = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
-  const int chunks = ceil_div(w.inputs, Chunk<E>::kInputs);
-  const int units = ceil_div(call.out.cols, kUnit);
-  const auto edge = [&](unsigned block) { return static_cast<int>(block * units / gridDim.x); };
-  const auto slot_at = [&](int stage, int slot) {
-    return ring + stage * Chunk<E>::kStageBytes + (warp * kSlots + slot) * Chunk<E>::kBytes;
-  };
-  Group group{edge(blockIdx.x), edge(blockIdx.x + 1), call.swiglu ? 1 : 0, units};
+  const unsigned lane = threadIdx.x % 32;
+  const int place = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
+  const int warp = place % kWarps;
+  const int chunks = ceil_div(w.inputs, Chunk::kInputs);
+  const int tiles = ceil_div(call.out.cols, call.swiglu ? kUnit : 2 * kUnit);
+  const int first_tile = blockIdx.x * kTeams * call.rounds + place / kWarps;
+  const int end_tile = min(first_tile + kTeams * call.rounds, tiles);
+  const int ring_bytes = (call.deep ? Chunk::stages(true) : Chunk::stages(false)) * Chunk::kStageBytes;
+  char* const own = ring + place * Chunk::kBytes;
 
-  Group ahead = group;
+  int tile_ahead = first_tile;
   int chunk_ahead = warp;
+  const std::uint8_t* units_ahead[2] = {w.codes + call.unit(first_tile, 0) * w.unit_bytes(),
+                                        w.codes + call.unit(first_tile, 1) * w.unit_bytes()};
+  const unsigned round_bytes = call.unit(kTeams, 0) * w.unit_bytes();
   const auto fetch = [&](int stage) {
-    const int slots = chunk_ahead < chunks ? ahead.slots() : 0;
-#pragma unroll
-    for (int slot = 0; slot < kSlots; ++slot) {
-      if (slot < slots)
-        Chunk<E>::fetch(w, ahead.unit(slot), chunk_ahead, shared_address(slot_at(stage, slot)));
-    }
+    if (tile_ahead < end_tile && chunk_ahead < chunks)
+      Chunk::fetch(w, units_ahead, chunk_ahead, shared_address(own + stage));
     end_copy_group();
     chunk_ahead += kWarps;
     if (chunk_ahead - warp < chunks) return;
     chunk_ahead = warp;
-    ahead.advance();
+    tile_ahead += kTeams;
+    units_ahead[0] += round_bytes;
+    units_ahead[1] += round_bytes;
   };
-  for (int stage = 0; stage < call.stages; ++stage) fetch(stage);
-  wait_for_inputs();
+#pragma unroll 1
+  for (int stage = 0; stage < ring_bytes; stage += Chunk::kStageBytes) fetch(stage);
 
-  Inputs<T, E> next(call, warp);
-  for (int stage = 0; group.first < group.end; group.advance()) {
-    // Each warp finishes one unit.
-    const int own = warp << group.shift;
-    const Columns<T, E> columns(w, group.unit(own)), ups(w, group.unit(own + group.shift));
-    float sums[kSlots][4] = {};
-    const float* block_scales[kSlots];
+  // Rows past the last repeat it, and inputs past the last meet zeros.
+  const T* x_rows[Eights];
 #pragma unroll
-    for (int slot = 0; slot < kSlots && E == Encoding::fp8; ++slot)
-      block_scales[slot] = w.scale_at(kUnit * group.unit(slot));
+  for (int i = 0; i < Eights; ++i)
+    x_rows[i] = call.x.at(min(8 * i + static_cast<int>(lane) / 4, call.rows - 1));
 
-    for (int chunk = warp; chunk - warp < chunks; chunk += kWarps) {
-      const bool last = chunk - warp + kWarps >= chunks;
-      const int slots = chunk < chunks ? group.slots() : 0;
-      const Inputs<T, E> x = next;
-      next = Inputs<T, E>(call, last ? warp : chunk + kWarps);
-      float scales[kSlots];
+  for (int round = 0, stage = 0; round < call.rounds; ++round) {
+    const int tile = first_tile + kTeams * round;
+    const bool blocks = E == Encoding::fp8 && w.format.block_rows > 0;
+    const float* block_scales[2];
+    float scales[2] = {1, 1};
+    T biases[2] = {};
 #pragma unroll
-      for (int slot = 0; slot < kSlots; ++slot)
-        scales[slot] =
-            E == Encoding::fp8 && w.format.block_rows > 0 && slot < slots ? block_scales[slot][chunk] : 1;
-      wait_until_pending(call.stages - 1);
-#pragma unroll
-      for (int slot = 0; slot < kSlots; ++slot) {
-        if (slot >= slots) break;
-        float even[4] = {}, odd[4] = {};
-        x.multiply(Chunk<E>(slot_at(stage, slot)), E == Encoding::fp8 ? even : sums[slot], odd);
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-          sums[slot][i] = E == Encoding::fp8 ? fmaf(even[i] + odd[i], scales[slot], sums[slot][i])
-                                             : sums[slot][i] + odd[i];
-      }
-
-      if (last) {
-        // The warps meet in the stage that they have just emptied.
-#pragma unroll
-        for (int slot = 0; slot < kSlots; ++slot)
-          reinterpret_cast<float4*>(slot_at(stage, slot))[threadIdx.x % 32] = {sums[slot][0], sums[slot][1],
-                                                                               sums[slot][2], sums[slot][3]};
-        __syncthreads();
-        if (own < group.slots()) {
-          const char* all = ring + stage * Chunk<E>::kStageBytes;
-          Floats<4> results = columns.total(all, own);
-          if (call.swiglu) {
-            const Floats<4> up = ups.total(all, own + 1);
-#pragma unroll
-            for (int i = 0; i < 4; ++i) results.values[i] = silu(results.values[i]) * up.values[i];
-          }
-          store(call, group.unit(own), results);
-        }
-        __syncthreads();
-      }
-      fetch(stage);
-      stage = stage + 1 == call.stages ? 0 : stage + 1;
+    for (int i = 0; i < 2 && (blocks || warp < Eights); ++i) {
+      const int output = min(kUnit * call.unit(tile, i) + static_cast<int>(lane) / 4, w.outputs - 1);
+      if (blocks) block_scales[i] = w.scale_at(output);
+      if (E != Encoding::plain && !blocks) scales[i] = w.scales[output];
+      if (w.bias) biases[i] = static_cast<const T*>(w.bias)[output];
     }
+    if (round == 0) wait_for_inputs();
+
+    float sums[Eights][4] = {};
+    for (int chunk = warp;; chunk += kWarps) {
+      uint4 x[Chunk::kInputs / 32][Eights];
+#pragma unroll
+      for (int i = 0; i < Chunk::kInputs / 32; ++i) {
+        const unsigned col = min(chunk * Chunk::kInputs + Chunk::input_of(i, lane % 4), w.inputs - 8);
+#pragma unroll
+        for (int j = 0; j < Eights; ++j) x[i][j] = *reinterpret_cast<const uint4*>(x_rows[j] + col);
+      }
+      call.deep ? wait_for_copy_groups<Chunk::stages(true) - 1>()
+                : wait_for_copy_groups<Chunk::stages(false) - 1>();
+      __syncwarp();
+      if (tile < tiles && chunk < chunks) {
+        const Chunk upper(own + stage), lower(own + stage + Chunk::kUnitBytes);
+        const float factors[2] = {blocks ? block_scales[0][chunk] : 1, blocks ? block_scales[1][chunk] : 1};
+        float more[Eights][4] = {};
+#pragma unroll
+        for (int i = 0; i < Chunk::kInputs / 16; ++i) {
+          const auto pair = [&](const Chunk& unit, int which) {
+            return unit.template weights<T>(i / 2, i % 2 * 2 + which);
+          };
+          const Fragment weights{pair(upper, 0), pair(lower, 0), pair(upper, 1), pair(lower, 1)};
+#pragma unroll
+          for (int j = 0; j < Eights; ++j) {
+            const uint4& eight = x[i / 2][j];
+            multiply_add<T>(E == Encoding::fp8 ? more[j] : sums[j], weights, i % 2 == 0 ? eight.x : eight.z,
+                            i % 2 == 0 ? eight.y : eight.w);
+          }
+        }
+#pragma unroll
+        for (int i = 0; i < 4 * Eights && E == Encoding::fp8; ++i)
+          sums[i / 4][i % 4] = fmaf(more[i / 4][i % 4], factors[i % 4 / 2], sums[i / 4][i % 4]);
+      }
+      __syncwarp();
+      if (chunk - warp + kWarps >= chunks) break;
+      fetch(stage);
+      stage = stage + Chunk::kStageBytes == ring_bytes ? 0 : stage + Chunk::kStageBytes;
+    }
+
+    // A team meets in the stage that it has just emptied, and a warp finishes each 8 rows.
+#pragma unroll
+    for (int j = 0; j < Eights; ++j)
+      reinterpret_cast<float4*>(own + stage)[32 * j + lane] = {sums[j][0], sums[j][1], sums[j][2],
+                                                               sums[j][3]};
+    __syncthreads();
+    Floats<4> totals{};
+#pragma unroll
+    for (int other = 0; other < kWarps && warp < Eights; ++other) {
+      const Floats<4> part =
+          reinterpret_cast<const Floats<4>*>(own + stage + (other - warp) * Chunk::kBytes)[32 * warp + lane];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) totals.values[i] += part.values[i];
+    }
+    __syncthreads();
+    fetch(stage);
+    stage = stage + Chunk::kStageBytes == ring_bytes ? 0 : stage + Chunk::kStageBytes;
+    if (warp >= Eights || tile >= tiles) continue;
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      totals.values[i] = fmaf(totals.values[i] * (E == Encoding::nvfp4 ? kFp4Shortfall : 1), scales[i / 2],
+                              float(biases[i / 2]));
+    store(call, tile, 8 * warp, totals);
   }
 }
 
 template <class T, Encoding E>
 void launch_for(const Queue& queue, const ProductCall& call, int multiprocessors, std::size_t shared_bytes) {
-  const int stages = std::min<int>(shared_bytes / Chunk<E>::kStageBytes, kMostStages);
-  const unsigned blocks = std::min(multiprocessors, ceil_div(call.out.cols, kUnit));
-  launch(queue, call.name(), few_rows_kernel<T, E>,
-         {blocks, 32 * kWarps, std::size_t{1} * stages * Chunk<E>::kStageBytes},
-         {call.x, call.x.rows, call.w, call.out, call.swiglu, stages});
+  const bool deep = shared_bytes >= Chunk<E>::stages(true) * Chunk<E>::kStageBytes;
+  const int groups = ceil_div(call.out.cols, kTeams * (call.swiglu ? kUnit : 2 * kUnit));
+  const int rounds = ceil_div(groups, multiprocessors);
+  const LaunchShape shape{static_cast<unsigned>(ceil_div(groups, rounds)), 32 * kWarps * kTeams,
+                          std::size_t{Chunk<E>::kStageBytes} * Chunk<E>::stages(deep)};
+  launch(queue, call.name(), call.x.rows <= 8 ? few_rows_kernel<T, E, 1> : few_rows_kernel<T, E, 2>, shape,
+         {call.x, call.x.rows, call.w, call.out, call.swiglu, deep, rounds});
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace ratoon::cuda {
 
-// Outputs come in units, the last of them padded with zeros.
+// Outputs come in units, and are padded with zeros to an even number of them.
 constexpr int kUnit = 8;
 
 // Plain and 8-bit weights are row-major. NVFP4 is in tiles of a unit by kScaleBlock inputs, as a warp reads
@@ -33,7 +33,7 @@ struct MatrixView {
   constexpr std::size_t unit_bytes() const {
     return format.encoding == Encoding::nvfp4 ? std::size_t{kTileBytes} * blocks() : kUnit * row_bytes();
   }
-  constexpr std::size_t code_bytes() const { return unit_bytes() * ceil_div(outputs, kUnit); }
+  constexpr std::size_t code_bytes() const { return unit_bytes() * 2 * ceil_div(outputs, 2 * kUnit); }
   constexpr std::size_t bytes() const {
     const std::size_t count = format.block_rows > 0
                                   ? std::size_t{1} * ceil_div(outputs, format.block_rows) * blocks()

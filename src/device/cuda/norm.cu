@@ -88,7 +88,7 @@ void add_partials(const Queue& queue, Partials partials, const Tensor& out) {
 void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) {
   // A group's edge need not be a block's.
   const bool whole = group == x.cols;
-  normalise(x, delta, {}, weight, group, epsilon, whole ? out : out.values());
+  normalise(x, delta, {}, weight, group, epsilon, whole ? out : Operand(out.values()));
   if (!whole) encode(out);
 }
 

@@ -4,7 +4,7 @@
 //
 // In FP8 every step has scales of its own. A second set of sums would not fit in the registers, so the one
 // set is kept in the units of the present step, and is rescaled between steps while the other group
-// multiplies.
+// multiplies. A warp of its own works out the ratios.
 #include <algorithm>
 #include <utility>
 
@@ -17,7 +17,7 @@ namespace ratoon::cuda::hopper {
 namespace {
 
 constexpr int kWarps = 8;  // that multiply
-constexpr int kThreads = 32 * (kWarps + 1);
+constexpr int kThreads = 32 * (kWarps + 2);
 
 template <class T>
 struct Tiled {
@@ -65,7 +65,8 @@ template <int Half>
 struct Ring {
   static constexpr int kStageBytes = (kTileRows + 2 * Half) * kStepBytes;
   static constexpr int kStages = (200 << 10) / kStageBytes;
-  static constexpr int kBytes = kStages * (kStageBytes + 16);
+  static constexpr int kRatioBytes = kTileRows * sizeof(float2);
+  static constexpr int kBytes = kStages * (kStageBytes + kRatioBytes + 24);
 
   std::uint32_t base;
   int stage = 0;
@@ -73,8 +74,13 @@ struct Ring {
 
   __device__ std::uint32_t x() const { return base + stage * kStageBytes; }
   __device__ std::uint32_t w(int half) const { return x() + (kTileRows + half * Half) * kStepBytes; }
-  __device__ Barrier full() const { return {base + kStages * kStageBytes + 16 * stage}; }
+  // For each row, what each half's sums are multiplied by after the step.
+  __device__ float2* ratios() const {
+    return static_cast<float2*>(__cvta_shared_to_generic(base + kStages * kStageBytes + stage * kRatioBytes));
+  }
+  __device__ Barrier full() const { return {base + kStages * (kStageBytes + kRatioBytes) + 24 * stage}; }
   __device__ Barrier empty() const { return {full().address + 8}; }
+  __device__ Barrier scaled() const { return {full().address + 16}; }
   __device__ void advance() {
     lap ^= stage + 1 == kStages ? 1 : 0;
     stage = stage + 1 == kStages ? 0 : stage + 1;
@@ -107,25 +113,60 @@ __device__ void supply(const Tiled<T>& call, Ring<Half> ring) {
   });
 }
 
-// The scales of a step, for a lane's two rows and the tile's two halves. After the last they are 1.
+// The scales of a step, for a lane's rows and the tile's two halves. After the last they are 1.
 struct StepScales {
-  float rows[2] = {1, 1};
-  float halves[2] = {1, 1};
+  float rows[kTileRows / 32];
+  float halves[2];
 
   template <class T>
-  __device__ StepScales(const Tiled<T>& call, const Item& item, int row, int step) {
-    if (step == item.end) return;
+  __device__ void load(const Tiled<T>& call, const Item& item, int step) {
+    const bool inside = step < item.end;
+#pragma unroll
+    for (int i = 0; i < kTileRows / 32; ++i) {
+      const int row = item.row + 32 * i + threadIdx.x % 32;
+      rows[i] = inside && row < call.x.rows ? *call.x.scale_at(row, step) : 1;
+    }
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      rows[i] = *call.x.scale_at(min(row + 8 * i, call.x.rows - 1), step);
-      if (call.w.format.block_rows == 0) continue;
       const unsigned output = min(i == 0 ? item.outputs.x : item.outputs.y, call.w.outputs - 1);
-      halves[i] = call.w.scales[output / kScaleBlock * call.steps + step];
+      halves[i] = inside && call.w.format.block_rows > 0
+                      ? call.w.scales[output / kScaleBlock * call.steps + step]
+                      : 1;
     }
   }
 
-  __device__ float of(int half, int below) const { return rows[below] * fmaxf(halves[half], kLeastScale); }
+  __device__ float of(int row, int half) const { return rows[row] * fmaxf(halves[half], kLeastScale); }
 };
+
+template <class T, int Half>
+__device__ void supply_ratios(const Tiled<T>& call, Ring<Half> ring) {
+  constexpr int kAtOnce = 6;
+  wait_for_inputs();
+  for_each_item(call, [&](const Item& item) {
+    for (int first = item.begin; first < item.end; first += kAtOnce) {
+      StepScales steps[kAtOnce + 1];
+#pragma unroll
+      for (int i = 0; i <= kAtOnce; ++i) steps[i].load(call, item, first + i);
+#pragma unroll
+      for (int i = 0; i < kAtOnce && first + i < item.end; ++i, ring.advance()) {
+        ring.empty().wait(ring.lap ^ 1);
+#pragma unroll
+        for (int row = 0; row < kTileRows / 32; ++row) {
+          const auto ratio = [&](int half) {
+            return __fdividef(steps[i].of(row, half), steps[i + 1].of(row, half));
+          };
+          ring.ratios()[32 * row + threadIdx.x % 32] = {ratio(0), ratio(1)};
+        }
+        __syncwarp();
+        if (threadIdx.x % 32 == 0) ring.scaled().arrive_expecting(0);
+      }
+    }
+  });
+}
+
+// The groups take turns to issue a step, or they would end together and leave the tensor cores idle.
+__device__ void await_turn() { asm volatile("bar.sync %0, 256;" ::"r"(1 + threadIdx.x / 128) : "memory"); }
+__device__ void pass_turn() { asm volatile("bar.arrive %0, 256;" ::"r"(2 - threadIdx.x / 128) : "memory"); }
 
 template <class In, int Half>
 __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& ring) {
@@ -173,6 +214,7 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
   const auto release = [&](Barrier empty) {
     if (lane < call.tiling.cluster) empty.arrive_at(lane);
   };
+  if (kFp8 && call.tiling.turns && threadIdx.x >= 128) pass_turn();
   for_each_item(call, [&](const Item& item) {
     // These would otherwise come from memory while the tile waits to end.
     const int output =
@@ -183,21 +225,19 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
 
     Sums<T, Half> sums{item.row + static_cast<int>(threadIdx.x) / 32 * 16 + lane / 4};
     if constexpr (kFp8) {
-      StepScales now(call, item, sums.row, item.begin);
       for (int step = item.begin; step < item.end; ++step, ring.advance()) {
-        const StepScales next(call, item, sums.row, step + 1);
         ring.full().wait(ring.lap);
+        if (call.tiling.turns) await_turn();
         multiply_step<Fp8>(sums.values, ring);
-        float ratios[2][2];
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-          ratios[i / 2][i % 2] = __fdividef(now.of(i / 2, i % 2), next.of(i / 2, i % 2));
-        now = next;
+        if (call.tiling.turns) pass_turn();
+        ring.scaled().wait(ring.lap);
+        const float2 ratios[2] = {ring.ratios()[sums.row - item.row], ring.ratios()[sums.row - item.row + 8]};
         wait_for_product_groups<0>();
         pin<Half>(sums.values);
         release(ring.empty());
 #pragma unroll
-        for (int i = 0; i < Half; ++i) sums.values[i] *= ratios[i / (Half / 2)][i / 2 % 2];
+        for (int i = 0; i < Half; ++i)
+          sums.values[i] *= i < Half / 2 ? ratios[i / 2 % 2].x : ratios[i / 2 % 2].y;
       }
     } else {
       Barrier last{};
@@ -225,6 +265,7 @@ __device__ void run_block(const Tiled<T>& call) {
     prefetch_map(call.x_map);
     for (Ring<Half> place = ring; place.lap == 0; place.advance()) {
       place.full().start(1);
+      place.scaled().start(1);
       place.empty().start(kWarps * call.tiling.cluster);
     }
     publish_barriers();
@@ -235,6 +276,8 @@ __device__ void run_block(const Tiled<T>& call) {
     consume<T, kFp8>(call, ring);
   } else if (threadIdx.x == 32 * kWarps) {
     supply(call, ring);
+  } else if (kFp8 && threadIdx.x / 32 == kWarps + 1) {
+    supply_ratios(call, ring);
   }
   __syncwarp();
   // The other block may still signal to this one.
