@@ -337,7 +337,7 @@ TEST_P(Scheduling, ACacheThatIsTooSmallOrTooLargeIsRefused) {
   EngineOptions long_context = options();
   long_context.max_context = 100000;
   const auto load_with = [&](int cache_mb) {
-    const Scheduler scheduler(*test::tiny_architecture(Tiny::hybrid, 2000), test::tiny_weights(),
+    const Scheduler scheduler(*test::tiny_architecture(Tiny::hybrid, 2000, 32), test::tiny_weights(),
                               long_context, {.cache_mb = cache_mb});
   };
   EXPECT_THAT([&] { load_with(1); },
