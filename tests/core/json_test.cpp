@@ -64,6 +64,17 @@ TEST(ParseJson, BoundsTheDepth) {
   }
 }
 
+// Searching the object for each new key would take 45 billion comparisons, and outlast the suite's time
+// limit.
+TEST(ParseJson, ReadsAnObjectWithVeryManyKeys) {
+  std::string text = "{";
+  for (int i = 0; i < 300'000; ++i) text.append("\"").append(std::to_string(i)).append("\":0,");
+  text.back() = '}';
+  const Json object = parse_json(text, "f.json");
+  EXPECT_EQ(object.size(), 300'000);
+  EXPECT_EQ(std::prev(object.end()).key(), "299999");
+}
+
 TEST(ReadJson, ReadsWhatWindowsSavesAndNamesTheFile) {
   const test::TempDir dir;
   EXPECT_EQ(read_json(dir.write("bom.json", "\uFEFF[\r\n1]\r\n")).dump(), "[1]");

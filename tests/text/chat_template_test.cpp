@@ -154,6 +154,8 @@ TEST_F(ChatTemplateTest, RunawayTemplatesFail) {
   expect_failure(repeated("{% if 1 %}", 10000), "nested at most 100 deep");
   expect_failure("{{ 1" + repeated(" + 1", 10000) + " }}", "at most 300 operations");
   expect_failure("{{ s * 10 ** 20 }}", "at most 256 MiB");
+  expect_failure("{% set t = 'a' * 1000 * 1000 %}{% for i in range(300) %}{{ t }}{% endfor %}",
+                 "at most 256 MiB");
   expect_failure("{{ [1] * 10 ** 9 }}", "at most 1000000 items");
   expect_failure("{{ 7 ** 7000 }}", "120 bits");
   expect_failure("{% set t = s * 10 ** 6 %}{% for i in range(10 ** 5) if t %}{% endfor %}",
