@@ -15,7 +15,6 @@ namespace {
 constexpr std::size_t kMaxDepth = 128;
 
 constexpr std::string_view kSpace = " \t\r\n";
-constexpr auto kNone = std::string_view::npos;
 
 [[noreturn]] void fail_at(std::string_view source, std::string_view text, std::size_t offset,
                           std::string_view problem) {
@@ -93,10 +92,10 @@ class Builder {
   // `end` counts the bytes read, including the one that the parser stopped at.
   bool parse_error(std::size_t end, const std::string& token, const Json::exception& error) const {
     const std::string_view message = error.what();
-    const bool whole_token = message.find("- unexpected string") != kNone;
+    const bool whole_token = message.find("- unexpected string") != std::string_view::npos;
     const std::size_t at = std::min(end - std::min(end, whole_token ? token.size() : 1), text_.size());
     const std::string_view mistake = common_mistake(text_.substr(0, at), text_.substr(at));
-    const bool in_string = message.find("- invalid string") != kNone;
+    const bool in_string = message.find("- invalid string") != std::string_view::npos;
     fail_at(source_, text_, at, mistake.empty() || in_string ? plain_words(message) : std::string(mistake));
   }
 
@@ -155,9 +154,11 @@ class Builder {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
-  if (text.find_first_not_of(kSpace) == kNone) fail("{}: is empty, but must hold JSON", source);
+  if (text.find_first_not_of(kSpace) == std::string_view::npos)
+    fail("{}: is empty, but must hold JSON", source);
   // The parser would take a zero byte for the end of the text, and ignore the rest.
-  if (const std::size_t at = text.find('\0'); at != kNone) fail_at(source, text, at, "unexpected zero byte");
+  if (const std::size_t at = text.find('\0'); at != std::string_view::npos)
+    fail_at(source, text, at, "unexpected zero byte");
   Builder builder(text, source);
   Json::sax_parse(text, &builder);
   return builder.take();

@@ -3,6 +3,9 @@ find_package(hwy CONFIG REQUIRED)
 ratoon_layer(device USES core FOLDERS cpu)
 target_link_libraries(ratoon_device PRIVATE hwy::hwy)
 target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
+# Highway has each of these include itself once for each instruction set.
+set_source_files_properties(cpu/attention_tile.cpp cpu/delta.cpp cpu/instruction_set.cpp cpu/linear.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(RATOON_SANITIZE)
   target_compile_options(ratoon_device PRIVATE -O1)
@@ -11,6 +14,9 @@ endif()
 if(RATOON_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   target_sources(ratoon_device PRIVATE ${cuda_sources})
+  # CMake 3.31 and later would unite the kernels too, and each file names its own tiles.
+  list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${cuda_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
   target_compile_definitions(ratoon_device PRIVATE RATOON_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
   # cuBLASLt is opened on first use, so that the program starts where there is no toolkit.

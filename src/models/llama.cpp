@@ -19,8 +19,8 @@ struct LlamaConfig : DecoderConfig {
   bool output_bias, qkv_bias, mlp_bias, head_norms;
 };
 
-struct Layer {
-  Layer(Loader& load, const LlamaConfig& c, const std::string& name)
+struct LlamaLayer {
+  LlamaLayer(Loader& load, const LlamaConfig& c, const std::string& name)
       : norm(load.vector(name + ".input_layernorm.weight", c.width)), mlp(load, c, name, c.mlp_bias) {
     const std::string attn = name + ".self_attn.";
     attention.qkv = load.matrix(
@@ -100,7 +100,7 @@ class Llama final : public Model {
 
   LlamaConfig c_;
   TokenMatrices tokens_;
-  std::vector<Layer> layers_;
+  std::vector<LlamaLayer> layers_;
   OwnedTensor final_norm_;
   Blocks blocks_;
   OwnedTensor output_residual_;

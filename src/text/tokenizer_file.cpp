@@ -22,21 +22,21 @@ constexpr std::string_view kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}
 const Json kAbsent;
 
 // A value in the file, and its name for messages. An absent one is null.
-struct Field {
+struct FilePart {
   const Json& node;
   std::string name;
 
   explicit operator bool() const { return !node.is_null(); }
 
-  Field operator[](const char* key) const {
+  FilePart operator[](const char* key) const {
     require(node.is_object(), "an object");
     const auto found = node.find(key);
     return {found == node.end() ? kAbsent : *found, name.empty() ? key : name + '.' + key};
   }
 
-  std::vector<Field> elements() const {
+  std::vector<FilePart> elements() const {
     require(node.is_array(), "a list");
-    std::vector<Field> fields;
+    std::vector<FilePart> fields;
     for (const Json& element : node) fields.push_back({element, fmt::format("{}[{}]", name, fields.size())});
     return fields;
   }
@@ -62,25 +62,25 @@ struct Field {
 bool is_token(const Json& id) { return id.is_number_unsigned() && id.get<std::uint64_t>() < kMaxToken; }
 
 // The members of a Sequence, or the one step that is no Sequence.
-void flatten(const Field& field, const char* list, std::vector<Field>& steps, int depth = 0) {
+void flatten(const FilePart& field, const char* list, std::vector<FilePart>& steps, int depth = 0) {
   if (!field) return;
   if (field["type"].text() != "Sequence") return steps.push_back(field);
   if (depth == kMaxNesting) fail("{} nests more than {} sequences", field.name, kMaxNesting);
-  for (const Field& member : field[list].elements()) flatten(member, list, steps, depth + 1);
+  for (const FilePart& member : field[list].elements()) flatten(member, list, steps, depth + 1);
 }
 
-std::vector<Field> steps_of(const Field& field, const char* list) {
-  std::vector<Field> steps;
+std::vector<FilePart> steps_of(const FilePart& field, const char* list) {
+  std::vector<FilePart> steps;
   flatten(field, list, steps);
   return steps;
 }
 
 // Any sequence of normal forms equals a single one.
-std::optional<Normalizer> read_normalizer(const Field& field) {
-  const std::vector<Field> steps = steps_of(field, "normalizers");
+std::optional<Normalizer> read_normalizer(const FilePart& field) {
+  const std::vector<FilePart> steps = steps_of(field, "normalizers");
   if (steps.empty()) return std::nullopt;
   NormalForm form;
-  for (const Field& step : steps) {
+  for (const FilePart& step : steps) {
     const std::string& type = step["type"].text();
     step["type"].require(type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD",
                          "NFC, NFD, NFKC, NFKD or Sequence");
@@ -90,7 +90,7 @@ std::optional<Normalizer> read_normalizer(const Field& field) {
   return Normalizer(form);
 }
 
-Pattern read_pattern(const Field& field) {
+Pattern read_pattern(const FilePart& field) {
   const bool is_literal = static_cast<bool>(field["String"]);
   const std::string& text = field[is_literal ? "String" : "Regex"].text();
   try {
@@ -100,17 +100,17 @@ Pattern read_pattern(const Field& field) {
   }
 }
 
-PreTokenizer::Step read_split(const Field& split) {
+PreTokenizer::Step read_split(const FilePart& split) {
   const std::string& behavior = split["behavior"].text();
   const bool only_matches = behavior == "Removed" && split["invert"].flag();
   split["behavior"].require(behavior == "Isolated" || only_matches, "Isolated, or Removed with invert");
   return {read_pattern(split["pattern"]), !only_matches};
 }
 
-PreTokenizer read_pre_tokenizer(const Field& field) {
+PreTokenizer read_pre_tokenizer(const FilePart& field) {
   PreTokenizer pre_tokenizer;
   bool has_bytes = false;
-  for (const Field& step : steps_of(field, "pretokenizers")) {
+  for (const FilePart& step : steps_of(field, "pretokenizers")) {
     const std::string& type = step["type"].text();
     if (has_bytes) fail("{} is {}, but ByteLevel must come last", step.name, type);
     if (type == "Split") {
@@ -153,12 +153,12 @@ std::optional<std::string> bytes_of(std::string_view spelling) {
 }
 
 // An entry outside the alphabet is one that no text can reach, unless it is an added token too.
-Vocabulary read_vocabulary(const Field& vocab) {
+Vocabulary read_vocabulary(const FilePart& vocab) {
   vocab.require(vocab.node.is_object(), "an object");
   std::vector<std::string> entries;
   for (const auto& [spelling, id] : vocab.node.get_ref<const Json::object_t&>()) {
     if (!is_token(id))
-      Field{id, fmt::format("{}[\"{}\"]", vocab.name, spelling)}.require(false, "a token id");
+      FilePart{id, fmt::format("{}[\"{}\"]", vocab.name, spelling)}.require(false, "a token id");
     const auto token = id.get<std::size_t>();
     if (token >= entries.size()) entries.resize(token + 1);
     if (!entries[token].empty()) fail("{} gives the id {} twice", vocab.name, token);
@@ -179,7 +179,7 @@ std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Jso
   return std::nullopt;
 }
 
-std::vector<Bpe::Merge> read_merges(const Field& field, const Vocabulary& vocabulary) {
+std::vector<Bpe::Merge> read_merges(const FilePart& field, const Vocabulary& vocabulary) {
   field.require(field.node.is_array(), "a list");
   std::vector<Bpe::Merge> merges;
   for (const Json& merge : field.node) {
@@ -197,7 +197,7 @@ std::vector<Bpe::Merge> read_merges(const Field& field, const Vocabulary& vocabu
   return merges;
 }
 
-void check_model_options(const Field& model) {
+void check_model_options(const FilePart& model) {
   if (model["type"]) model["type"].require(model["type"].text() == "BPE", "BPE");
   model["byte_fallback"].require(!model["byte_fallback"].flag(), "false: only byte-level BPE is supported");
   model["dropout"].require(!model["dropout"] || model["dropout"].node == 0, "null");
@@ -206,7 +206,7 @@ void check_model_options(const Field& model) {
   }
 }
 
-Bpe read_model(const Field& model) {
+Bpe read_model(const FilePart& model) {
   Vocabulary vocabulary = read_vocabulary(model["vocab"]);
   for (int byte = 0; model["unk_token"] && byte < 256; ++byte) {
     model["unk_token"].require(vocabulary.find(std::string(1, static_cast<char>(byte))).has_value(),
@@ -216,19 +216,19 @@ Bpe read_model(const Field& model) {
   return {std::move(vocabulary), merges, model["ignore_merges"].flag()};
 }
 
-std::vector<AddedToken> read_added_tokens(const Field& list, const Json& vocab) {
+std::vector<AddedToken> read_added_tokens(const FilePart& list, const Json& vocab) {
   std::vector<AddedToken> tokens;
   if (!list) return tokens;
-  const std::vector<Field> entries = list.elements();
+  const std::vector<FilePart> entries = list.elements();
   // One pass over the vocabulary, since looking a key up in it is a pass too.
   std::unordered_map<std::string_view, std::optional<Token>> ids;
-  for (const Field& entry : entries) ids[entry["content"].text()] = std::nullopt;
+  for (const FilePart& entry : entries) ids[entry["content"].text()] = std::nullopt;
   for (const auto& [spelling, id] : vocab.get_ref<const Json::object_t&>()) {
     if (const auto added = ids.find(spelling); added != ids.end()) added->second = id.get<Token>();
   }
 
   auto next_id = static_cast<Token>(vocab.size());
-  for (const Field& entry : entries) {
+  for (const FilePart& entry : entries) {
     const std::string& content = entry["content"].text();
     entry["content"].require(!content.empty(), "some text");
     // `tokenizers` numbers added tokens itself, so another id would mean two things.
@@ -243,9 +243,9 @@ std::vector<AddedToken> read_added_tokens(const Field& list, const Json& vocab) 
   return tokens;
 }
 
-TokenizerFile read_parts(const Field& root) {
+TokenizerFile read_parts(const FilePart& root) {
   check_model_options(root["model"]);
-  for (const Field& step : steps_of(root["decoder"], "decoders")) {
+  for (const FilePart& step : steps_of(root["decoder"], "decoders")) {
     step["type"].require(step["type"].text() == "ByteLevel", "ByteLevel");
   }
   return {read_normalizer(root["normalizer"]), read_pre_tokenizer(root["pre_tokenizer"]),

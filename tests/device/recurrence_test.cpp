@@ -9,7 +9,7 @@ namespace ratoon {
 namespace {
 
 using test::Values;
-using Spans = std::vector<RecurrentSpan>;
+using RecurrentSpans = std::vector<RecurrentSpan>;
 using Doubles = std::vector<double>;
 
 // Key heads, value heads, and their sizes. A GPU takes kWide in chunks.
@@ -58,7 +58,7 @@ class Recurrences : public test::OnTarget {
   }
 
   // A pass of `rows`, whose inputs start at row `offset` of values_. Those outside the spans are NaN.
-  Values pass(const Spans& spans, int rows, int offset = 0, int layer = 1, Graph* graph = nullptr) {
+  Values pass(const RecurrentSpans& spans, int rows, int offset = 0, int layer = 1, Graph* graph = nullptr) {
     Values inputs(rows * cols_, NAN);
     for (const RecurrentSpan& span : spans) {
       std::copy_n(values_.data() + (offset + span.first) * cols_, span.count * cols_,
@@ -123,7 +123,8 @@ class Recurrences : public test::OnTarget {
     }
   }
 
-  void expect_pass(const Spans& spans, int rows, int offset = 0, int layer = 1, Graph* graph = nullptr) {
+  void expect_pass(const RecurrentSpans& spans, int rows, int offset = 0, int layer = 1,
+                   Graph* graph = nullptr) {
     Values got = pass(spans, rows, offset, layer, graph);
     for (const RecurrentSpan& span : spans) {
       Sequence sequence = states_[{layer, span.from}];
@@ -175,7 +176,7 @@ TEST_P(Recurrences, RunsATreeInOnePass) {
     start(shape, 112);
     expect_pass({{0, 67, 0, 1}, {67, 1, 1, 0}, {70, 2, 1, 2}, {72, 18, 2, 0}, {90, 3, 0, 0}, {93, 5, 1, 0}},
                 112);
-    // Spans shorter than the history, whose parents replace the part that they inherit.
+    // RecurrentSpans shorter than the history, whose parents replace the part that they inherit.
     for (const int rows : {16, 32}) {
       expect_pass({{1, 1, 1, 1}, {2, 1, 1, 3}, {3, 0, 3, 4}, {3, 2, 2, 0}, {6, 1, 4, 0}}, rows, rows);
       expect_pass({{0, 2, 1, 0}, {2, 2, 2, 2}, {4, 2, 3, 0}, {6, 2, 4, 0}}, rows, 50);
@@ -185,7 +186,7 @@ TEST_P(Recurrences, RunsATreeInOnePass) {
 
 TEST_P(Recurrences, RunsMoreBranchesThanAGpuHasRoomFor) {
   start(on_cpu() ? Shape{2, 6, 8, 8} : Shape{4, 12, 128, 128}, 64);
-  Spans spans{{0, 4, 0, 1}};
+  RecurrentSpans spans{{0, 4, 0, 1}};
   for (int row = 4; row < 64; ++row) spans.push_back({row, 1, 1, 0});
   expect_pass(spans, 64);
 }
@@ -249,7 +250,7 @@ TEST_P(Recurrences, CommittingVerifiedRowsEqualsDecodingThem) {
   };
   in_passes({5}, 2);
   EXPECT_EQ(rows_of(pass({{0, 5, 2, 0}}, 16, 5), 0, 5), rows_of(decoded, 5, 5));
-  recurrence_->plan(Spans{{0, 2, 2, 2}});
+  recurrence_->plan(RecurrentSpans{{0, 2, 2, 2}});
   launch(16, 1);
   EXPECT_EQ(pass({{0, 3, 2, 0}}, 3, 7), rows_of(decoded, 7, 3));
 }
@@ -283,7 +284,9 @@ TEST_P(Recurrences, RefusesWhatBreaksTheRules) {
   EXPECT_THAT([&] { device_->make_recurrence({1, 1, 1, 136, 8, 1, 1}); }, test::throws("size", "136"));
   EXPECT_THAT([&] { device_->recurrence_bytes({1, 2, 3, 8, 8, 1, 1}); }, test::throws("3 for 2"));
   start({1, 1, 8, 8}, 8);
-  const auto planning = [&](const Spans& spans) { return [this, spans] { recurrence_->plan(spans); }; };
+  const auto planning = [&](const RecurrentSpans& spans) {
+    return [this, spans] { recurrence_->plan(spans); };
+  };
   EXPECT_THAT(planning({{4, 5, 0, 0}}), test::throws("5 rows from row 4"));
   EXPECT_THAT(planning({{0, 3, 0, 0}, {2, 1, 0, 0}}), test::throws("between rows 3 and 8"));
   EXPECT_THAT(planning({{0, 1, 5, 0}}), test::throws("from 0 to 4, not 5"));

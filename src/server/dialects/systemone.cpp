@@ -54,7 +54,7 @@ Json answer_body(const Answer& answer, Json legend) {
   return body;
 }
 
-Json parse_body(const Exchange& exchange) {
+Json parse_systemone_body(const Exchange& exchange) {
   if (exchange.header("content-type").starts_with("multipart/")) {
     fail("images are not supported: this server reads only text, from a JSON body");
   }
@@ -76,7 +76,7 @@ PreparedQuery prepare(Query query, const Services& services) {
 }
 
 Json decide(Exchange& exchange, const Services& services) {
-  SystemOneRequest request = read_systemone_request(parse_body(exchange));
+  SystemOneRequest request = read_systemone_request(parse_systemone_body(exchange));
   const PreparedQuery prepared = prepare(std::move(request.query), services);
   const SharedScoring scoring =
       score_shared(services.scheduler, prepared, request.cache_salt, exchange.stop());

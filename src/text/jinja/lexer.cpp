@@ -12,9 +12,6 @@
 namespace ratoon::jinja {
 namespace {
 
-using Type = Lexeme::Type;
-constexpr auto kNone = std::string_view::npos;
-
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
 bool is_name_byte(char byte) {
@@ -51,14 +48,14 @@ class Lexer {
         read_code(at(open + 1) == '%');
       }
     }
-    add(Type::end, "");
+    add(Lexeme::Type::end, "");
     return std::move(lexemes_);
   }
 
  private:
   char at(std::size_t offset) const { return offset < source_.size() ? source_[offset] : '\0'; }
   std::string_view rest() const { return source_.substr(offset_); }
-  void add(Type type, std::string_view text) { lexemes_.push_back({type, std::string(text), line_}); }
+  void add(Lexeme::Type type, std::string_view text) { lexemes_.push_back({type, std::string(text), line_}); }
   [[noreturn]] void reject(std::string_view problem) const { fail_at(file_, line_, problem); }
 
   void move_to(std::size_t offset) {
@@ -81,7 +78,7 @@ class Lexer {
       const bool starts_line = line > 0 || offset_ == 0 || at(offset_ - 1) == '\n';
       if (starts_line && line + leading_space(text.substr(line)) == text.size()) text = text.substr(0, line);
     }
-    if (!text.empty()) add(Type::text, text);
+    if (!text.empty()) add(Lexeme::Type::text, text);
     move_to(tag);
   }
 
@@ -121,7 +118,7 @@ class Lexer {
   void read_code(bool is_tag) {
     const std::string_view closing = is_tag ? "%}" : "}}";
     const int first_line = line_;
-    add(is_tag ? Type::begin_tag : Type::begin_output, rest().substr(0, 2));
+    add(is_tag ? Lexeme::Type::begin_tag : Lexeme::Type::begin_output, rest().substr(0, 2));
     move_to(after_sign(offset_ + 2));
     // Inside a dict, "}}" closes two of those.
     for (int open_braces = 0;;) {
@@ -130,7 +127,7 @@ class Lexer {
       const char byte = at(offset_);
       const std::size_t end = byte == '-' || (byte == '+' && is_tag) ? offset_ + 1 : offset_;
       if (open_braces == 0 && source_.substr(end).starts_with(closing)) {
-        add(is_tag ? Type::end_tag : Type::end_output, closing);
+        add(is_tag ? Lexeme::Type::end_tag : Lexeme::Type::end_output, closing);
         return close(end + 2, byte, is_tag);
       }
       if (byte == '\'' || byte == '"') {
@@ -138,7 +135,7 @@ class Lexer {
       } else if (is_digit(byte)) {
         read_number();
       } else if (is_name_byte(byte)) {
-        take(Type::name, std::ranges::find_if_not(rest(), is_name_byte) - rest().begin());
+        take(Lexeme::Type::name, std::ranges::find_if_not(rest(), is_name_byte) - rest().begin());
       } else {
         if (byte == '{') ++open_braces;
         if (byte == '}' && open_braces > 0) --open_braces;
@@ -147,19 +144,19 @@ class Lexer {
     }
   }
 
-  void take(Type type, std::size_t size) {
+  void take(Lexeme::Type type, std::size_t size) {
     add(type, rest().substr(0, size));
     offset_ += size;
   }
 
   void read_symbol() {
     for (const std::string_view symbol : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (rest().starts_with(symbol)) return take(Type::symbol, 2);
+      if (rest().starts_with(symbol)) return take(Lexeme::Type::symbol, 2);
     }
     if (std::string_view("+-*/%~()[]{}<>=.:,|").find(at(offset_)) == kNone) {
       reject(fmt::format("unexpected character '{}'", rest().substr(0, character_at(rest(), 0).size)));
     }
-    take(Type::symbol, 1);
+    take(Lexeme::Type::symbol, 1);
   }
 
   void read_number() {
@@ -175,7 +172,7 @@ class Lexer {
       const bool has_exponent = (at(end) == 'e' || at(end) == 'E') && is_digit(at(after_sign(end + 1)));
       if (has_exponent) end = after_digits(after_sign(end + 1));
     }
-    take(end == whole ? Type::integer : Type::real, end - offset_);
+    take(end == whole ? Lexeme::Type::integer : Lexeme::Type::real, end - offset_);
     std::erase(lexemes_.back().text, '_');
   }
 
@@ -190,7 +187,7 @@ class Lexer {
         text += at(offset++);
       }
     }
-    add(Type::string, text);
+    add(Lexeme::Type::string, text);
     move_to(offset + 1);
   }
 

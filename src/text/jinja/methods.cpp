@@ -12,8 +12,6 @@
 namespace ratoon::jinja {
 namespace {
 
-constexpr auto kNone = std::string_view::npos;
-
 Integer limit_of(const Value& count) { return count.is(Kind::undefined) ? -1 : count.as_integer(); }
 
 template <Ends ends>
@@ -22,7 +20,7 @@ Value stripped(const Value& self, const Arguments& arguments) {
 }
 
 template <Casing casing>
-Value recased(const Value& self, const Arguments& arguments) {
+Value case_method(const Value& self, const Arguments& arguments) {
   arguments.bind();
   return change_case(self.as_prompt(), casing);
 }
@@ -82,31 +80,31 @@ Value occurrences(const Value& self, const Arguments& arguments) {
   return Value::integer(count);
 }
 
-Value replaced(const Value& self, const Arguments& arguments) {
+Value replace_method(const Value& self, const Arguments& arguments) {
   const auto [old, replacement, count] = arguments.bind("old", "new", "count");
   return replace(self.as_prompt(), old.as_text(), replacement.as_prompt(), limit_of(count));
 }
 
-Value joined(const Value& self, const Arguments& arguments) {
+Value join_method(const Value& self, const Arguments& arguments) {
   return join(iterate(arguments.bind("iterable")[0]).items(), self.as_prompt());
 }
 
-Value formatted(const Value& self, const Arguments& arguments) {
+Value format_method(const Value& self, const Arguments& arguments) {
   return format_braces(self.as_prompt(), arguments);
 }
 
 constexpr auto kStringMethods = std::to_array<NamedBuiltin>({
-    {"capitalize", recased<Casing::capitalized>},
+    {"capitalize", case_method<Casing::capitalized>},
     {"count", occurrences},
     {"endswith", has_any_affix<true>},
     {"find", position<false>},
-    {"format", formatted},
-    {"join", joined},
-    {"lower", recased<Casing::lower>},
+    {"format", format_method},
+    {"join", join_method},
+    {"lower", case_method<Casing::lower>},
     {"lstrip", stripped<Ends::left>},
     {"removeprefix", without_affix<false>},
     {"removesuffix", without_affix<true>},
-    {"replace", replaced},
+    {"replace", replace_method},
     {"rfind", position<true>},
     {"rsplit", parts<true>},
     {"rstrip", stripped<Ends::right>},
@@ -114,8 +112,8 @@ constexpr auto kStringMethods = std::to_array<NamedBuiltin>({
     {"splitlines", lines},
     {"startswith", has_any_affix<false>},
     {"strip", stripped<Ends::both>},
-    {"title", recased<Casing::title>},
-    {"upper", recased<Casing::upper>},
+    {"title", case_method<Casing::title>},
+    {"upper", case_method<Casing::upper>},
 });
 
 Value dict_get(const Value& self, const Arguments& arguments) {

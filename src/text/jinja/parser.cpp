@@ -10,7 +10,6 @@
 namespace ratoon::jinja {
 namespace {
 
-using Type = Statement::Type;
 using Words = std::initializer_list<std::string_view>;
 
 // What encloses the statement being read.
@@ -39,7 +38,7 @@ class Parser : ExpressionParser {
         end_tag();
         continue;
       }
-      Statement& output = statements.emplace_back(Statement{Type::output, lexeme.line});
+      Statement& output = statements.emplace_back(Statement{Statement::Type::output, lexeme.line});
       if (lexeme.type == Lexeme::Type::text) {
         output.expressions.push_back({Expression::Type::literal, lexeme.line, Value::markup(lexeme.text)});
       } else {
@@ -76,7 +75,7 @@ class Parser : ExpressionParser {
     }
     if (word == "break" || word == "continue") {
       if (!place.in_loop) reject(name.line, fmt::format("'{}' must be inside a loop", word));
-      return {word == "break" ? Type::stop : Type::skip, name.line};
+      return {word == "break" ? Statement::Type::stop : Statement::Type::skip, name.line};
     }
     if (!word.starts_with("end") && word != "else" && word != "elif") {
       reject(name.line, fmt::format("the tag '{}' is not supported", word));
@@ -87,7 +86,7 @@ class Parser : ExpressionParser {
   }
 
   Statement branch(Place place, const Lexeme& name) {
-    Statement result{Type::branch, name.line};
+    Statement result{Statement::Type::branch, name.line};
     std::string_view end;
     do {
       result.expressions.push_back(expressions(false));
@@ -98,7 +97,7 @@ class Parser : ExpressionParser {
   }
 
   Statement loop(Place place, const Lexeme& name) {
-    Statement result{Type::loop, name.line};
+    Statement result{Statement::Type::loop, name.line};
     result.expressions.push_back(target());
     expect("in");
     result.expressions.push_back(expressions(false));
@@ -115,12 +114,12 @@ class Parser : ExpressionParser {
   }
 
   Statement assignment(Place place, const Lexeme& name) {
-    Statement result{Type::assign, name.line};
+    Statement result{Statement::Type::assign, name.line};
     result.expressions.push_back(target());
     if (accept("=")) {
       result.expressions.push_back(expressions());
     } else {
-      result.type = Type::capture;
+      result.type = Statement::Type::capture;
       result.expressions.push_back(more_filters({Expression::Type::captured, name.line}));
       add_body(result, place, name, {"endset"});
     }
@@ -128,7 +127,7 @@ class Parser : ExpressionParser {
   }
 
   Statement filter_block(Place place, const Lexeme& name) {
-    Statement result{Type::filter, name.line};
+    Statement result{Statement::Type::filter, name.line};
     result.expressions.push_back(more_filters(filter({Expression::Type::captured, name.line})));
     add_body(result, place, name, {"endfilter"});
     return result;
@@ -136,7 +135,7 @@ class Parser : ExpressionParser {
 
   // Transformers marks the assistant's text with `generation`, for training. Here it is only a scope.
   Statement with(Place place, const Lexeme& name) {
-    Statement result{Type::with, name.line};
+    Statement result{Statement::Type::with, name.line};
     while (name.text == "with" && peek().type != Lexeme::Type::end_tag) {
       if (!result.expressions.empty()) expect(",");
       result.expressions.push_back(variable());
@@ -148,7 +147,7 @@ class Parser : ExpressionParser {
   }
 
   Statement macro(const Lexeme& name) {
-    Statement result{Type::macro, name.line};
+    Statement result{Statement::Type::macro, name.line};
     result.expressions.push_back(variable());
     expect("(");
     while (!accept(")")) {

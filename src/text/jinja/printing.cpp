@@ -13,12 +13,11 @@
 #include "core/error.h"
 #include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/strings.h"
 #include "text/unicode.h"
 
 namespace ratoon::jinja {
 namespace {
-
-constexpr auto kNone = std::string_view::npos;
 
 std::string spell_number(const Value& number) {
   if (number.is_integral()) return fmt::format("{}", number.as_integer());

@@ -209,7 +209,7 @@ Value pairs(const Value& self, const Arguments& arguments) {
   return Value::list(self.is(Kind::undefined) ? Items() : entries(self), Kind::generator);
 }
 
-constexpr auto kFilters = std::to_array<NamedBuiltin>({
+constexpr auto kSequenceFilters = std::to_array<NamedBuiltin>({
     {"count", size},
     {"dictsort", sorted_entries},
     {"first", end_item<false>},
@@ -233,6 +233,6 @@ constexpr auto kFilters = std::to_array<NamedBuiltin>({
 
 }  // namespace
 
-Builtin find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+Builtin find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace ratoon::jinja

@@ -14,8 +14,6 @@
 namespace ratoon::jinja {
 namespace {
 
-constexpr auto kNone = std::string_view::npos;
-
 // The bytes at the start, or the end, of `text` whose characters pass `test`.
 std::size_t run_length(std::string_view text, bool from_right, const auto& test) {
   std::size_t length = 0;

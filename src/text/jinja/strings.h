@@ -11,6 +11,8 @@
 
 namespace ratoon::jinja {
 
+constexpr auto kNone = std::string_view::npos;
+
 // What str.isspace accepts, which is a little more than Unicode's white space.
 bool is_space(char32_t code);
 std::size_t leading_space(std::string_view text);
