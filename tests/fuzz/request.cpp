@@ -1,7 +1,8 @@
-// The input is a request's body. Every route reads it, and a chat goes on to become a prompt.
+// The input is a request's body. Every route reads it, and a chat goes on to become a prompt and a grammar.
 
 #include "assistant/prompt_writer.h"
 #include "fuzz/fuzz.h"
+#include "grammar/grammars.h"
 #include "server/dialects/readers.h"
 #include "server/dialects/systemone_request.h"
 
@@ -27,11 +28,22 @@ constexpr std::string_view kTemplate = R"(
 {% if add_generation_prompt %}<|turn|>assistant
 {{ '<think>\n\n</think>\n' if enable_thinking is false else '<think>\n' }}{% endif %})";
 
-void write_prompt(const ChatRequest& request) {
+void prepare(const ChatRequest& request) {
   static const Tokenizer kWords = Tokenizer::load(as_file(kTokenizer));
   static const PromptWriter kWriter(ChatTemplate::load("no folder", as_file(kTemplate)), kWords);
+  static Grammars grammars(kWords, kWords.size(), {*kWords.find("<|end|>")});
   check_request(request);
-  if (!request.prompt) kWriter.marks(request, kWords.encode(kWriter.write(request).prompt));
+  if (request.prompt) return;
+  const ChatPrompt chat = kWriter.write(request);
+  kWriter.marks(request, kWords.encode(chat.prompt));
+
+  const bool must_call = request.tool_choice == ToolChoice::required;
+  if (!request.response_schema && !must_call) return;
+  ReplyRules rules{chat.format, request.response_schema, request.tools, must_call, request.parallel_calls};
+  // The template shows only one way to call.
+  if (request.max_tokens.value_or(0) % 2 == 1) rules.format.calls = ReplyFormat::Calls::xml;
+  std::uint32_t mask = 0;
+  grammars.filter(rules)->write_mask({&mask, 1});
 }
 
 }  // namespace
@@ -39,10 +51,10 @@ void write_prompt(const ChatRequest& request) {
 extern "C" int fuzz_request(const char* data, std::size_t size) {
   may_refuse([&] {
     const Json body = parse_json({data, size}, "body");
-    may_refuse([&] { write_prompt(read_chat_completions(body)); });
-    may_refuse([&] { write_prompt(read_completions(body)); });
-    may_refuse([&] { write_prompt(read_responses(body)); });
-    may_refuse([&] { write_prompt(read_messages(body)); });
+    may_refuse([&] { prepare(read_chat_completions(body)); });
+    may_refuse([&] { prepare(read_completions(body)); });
+    may_refuse([&] { prepare(read_responses(body)); });
+    may_refuse([&] { prepare(read_messages(body)); });
     read_systemone_request(body);
   });
   return 0;
