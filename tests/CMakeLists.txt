@@ -26,11 +26,13 @@ foreach(layer core device checkpoint text cache engine decide chat grammar assis
   endforeach()
 endforeach()
 
-# The kernels again, on each smaller instruction set.
-foreach(limit avx2 portable)
-  add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=*cpu*)
-  set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
-endforeach()
+# The kernels again, on each smaller instruction set. They have one source, so a sanitizer reads only one.
+if(NOT RATOON_SANITIZE)
+  foreach(limit avx2 portable)
+    add_test(NAME device_${limit} COMMAND device_test --gtest_brief=1 --gtest_filter=*cpu*)
+    set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
+  endforeach()
+endif()
 
 if(RATOON_FUZZ)
   add_subdirectory(fuzz)

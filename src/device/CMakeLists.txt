@@ -8,7 +8,8 @@ set_source_files_properties(cpu/attention_tile.cpp cpu/delta.cpp cpu/instruction
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(RATOON_SANITIZE)
-  target_compile_options(ratoon_device PRIVATE -O1)
+  # Unoptimised kernels would hold up every test. Instrumented loops cannot be vectorised.
+  target_compile_options(ratoon_device PRIVATE -O1 $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed>)
 endif()
 
 if(RATOON_CUDA)
