@@ -43,10 +43,8 @@ std::set<int> closure(const std::vector<RegexNode>& nodes, std::vector<int> wait
   return reached;
 }
 
-}  // namespace
-
-Automaton search_automaton(std::string_view pattern, Ebnf& budget) {
-  const std::vector<RegexNode> nodes = parse_regex(pattern, budget);
+// The texts that have a match.
+Automaton search_automaton(const std::vector<RegexNode>& nodes, Ebnf& budget) {
   const int match = static_cast<int>(nodes.size()) - 1;
   const bool can_start_later = std::ranges::any_of(closure(nodes, {0}, false, true, budget), [&](int node) {
     return node == match || !nodes[node].reads.empty();
@@ -81,14 +79,21 @@ Automaton search_automaton(std::string_view pattern, Ebnf& budget) {
   });
 }
 
-Automaton length_automaton(std::int64_t least, std::int64_t most, Ebnf& budget) {
-  return explore(std::int64_t{0}, [&](std::int64_t length, const auto& number) {
-    budget.spend(4);
-    Automaton::State state{.accepts = length >= least};
-    const std::int64_t next = most < kUnlimited ? length + 1 : std::min(length + 1, least);
-    if (length < most) state.edges.push_back({kAnyCharacter, number(next)});
-    return state;
-  });
+Automaton complement(Automaton automaton) {
+  const int stuck = static_cast<int>(automaton.states.size());
+  automaton.states.emplace_back();
+  for (Automaton::State& state : automaton.states) {
+    std::vector<Automaton::Edge> edges;
+    char32_t next = 0;
+    for (const Automaton::Edge& edge : state.edges) {
+      if (edge.range.first > next) edges.push_back({{next, edge.range.first - 1}, stuck});
+      edges.push_back(edge);
+      next = edge.range.last + 1;
+    }
+    if (next <= kAnyCharacter.last) edges.push_back({{next, kAnyCharacter.last}, stuck});
+    state = {std::move(edges), !state.accepts};
+  }
+  return automaton;
 }
 
 Automaton intersection(const Automaton& left, const Automaton& right, Ebnf& budget) {
@@ -105,6 +110,26 @@ Automaton intersection(const Automaton& left, const Automaton& right, Ebnf& budg
     }
     return state;
   });
+}
+
+}  // namespace
+
+Automaton length_automaton(std::int64_t least, std::int64_t most, Ebnf& budget) {
+  return explore(std::int64_t{0}, [&](std::int64_t length, const auto& number) {
+    budget.spend(4);
+    Automaton::State state{.accepts = length >= least};
+    const std::int64_t next = most < kUnlimited ? length + 1 : std::min(length + 1, least);
+    if (length < most) state.edges.push_back({kAnyCharacter, number(next)});
+    return state;
+  });
+}
+
+Automaton with_pattern(Automaton texts, std::string_view pattern, Ebnf& budget) {
+  for (const auto& [nodes, negated] : parse_regex(pattern, budget)) {
+    const Automaton found = search_automaton(nodes, budget);
+    texts = intersection(texts, negated ? complement(found) : found, budget);
+  }
+  return texts;
 }
 
 }  // namespace ratoon

@@ -25,9 +25,8 @@ struct Automaton {
 
 // The functions charge their work to `budget`.
 
-// The texts in which a regular expression finds a match. Throws as parse_regex does.
-Automaton search_automaton(std::string_view pattern, Ebnf& budget);
 Automaton length_automaton(std::int64_t least, std::int64_t most, Ebnf& budget);
-Automaton intersection(const Automaton& left, const Automaton& right, Ebnf& budget);
+// Those of the texts in which a regular expression finds a match. Throws as parse_regex does.
+Automaton with_pattern(Automaton texts, std::string_view pattern, Ebnf& budget);
 
 }  // namespace ratoon

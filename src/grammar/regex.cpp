@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <utility>
 
 #include "core/error.h"
 #include "text/unicode.h"
@@ -38,14 +39,26 @@ class RegexParser {
  public:
   RegexParser(std::string_view pattern, Ebnf& budget) : rest_(pattern), budget_(budget) {}
 
-  std::vector<RegexNode> parse() && {
-    const int end = choices(0, 0);
+  std::vector<RegexSearch> parse() && {
+    if (rest_.starts_with("^(?=") || rest_.starts_with("^(?!")) {
+      skip("^");
+      for (bool negated = false; (negated = skip("(?!")) || skip("(?=");)
+        add_search(group(start(0), 0), negated);
+      add_search(sequence(start(0), 0), false);
+      if (rest_.starts_with('|')) fail("may not have | outside a group after a lookahead");
+    } else {
+      add_search(choices(0, 0), false);
+    }
     if (!rest_.empty()) fail("has a ) that closes nothing");
-    after(end);
-    return std::move(nodes_);
+    return std::move(searches_);
   }
 
  private:
+  void add_search(int end, bool negated) {
+    after(end);
+    searches_.push_back({std::exchange(nodes_, std::vector<RegexNode>(1)), negated});
+  }
+
   bool skip(std::string_view text) {
     if (!rest_.starts_with(text)) return false;
     rest_.remove_prefix(text.size());
@@ -79,13 +92,26 @@ class RegexParser {
     return added;
   }
 
+  int start(int from) { return after(after(from, {.anchor = RegexNode::Anchor::start})); }
+
+  int sequence(int from, int depth) {
+    int end = after(from);
+    while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') end = repeated(end, depth);
+    return end;
+  }
+
+  // After its opening.
+  int group(int from, int depth) {
+    const int end = choices(from, depth + 1);
+    if (!skip(")")) fail("has a ( that is never closed");
+    return end;
+  }
+
   int choices(int from, int depth) {
     if (depth > kMaxGroupDepth) fail("may nest groups at most {} deep", kMaxGroupDepth);
     std::vector<int> ends;
     do {
-      int end = after(from);
-      while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') end = repeated(end, depth);
-      ends.push_back(end);
+      ends.push_back(sequence(from, depth));
     } while (skip("|"));
     const int joined = after(ends.back());
     ends.pop_back();
@@ -106,7 +132,7 @@ class RegexParser {
 
   // An atom is read again for each copy of it.
   int repeated(int from, int depth) {
-    const std::string_view start = rest_;
+    const std::string_view source = rest_;
     int copy_start = after(from);
     int end = atom(copy_start, depth);
     const std::size_t before_count = rest_.size();
@@ -119,7 +145,7 @@ class RegexParser {
     if (least == 0) exits.push_back(from);
     for (std::int64_t copies = 1; copies < (most < kUnlimited ? most : least); ++copies) {
       if (copies >= least) exits.push_back(end);
-      rest_ = start;
+      rest_ = source;
       copy_start = after(end);
       end = atom(copy_start, depth);
     }
@@ -131,13 +157,11 @@ class RegexParser {
   }
 
   int atom(int from, int depth) {
-    if (skip("^")) return after(after(from, {.anchor = RegexNode::Anchor::start}));
+    if (skip("^")) return start(from);
     if (skip("$")) return after(after(from, {.anchor = RegexNode::Anchor::end}));
     if (skip("(")) {
       skip_group_name();
-      const int end = choices(from, depth + 1);
-      if (!skip(")")) fail("has a ( that is never closed");
-      return end;
+      return group(from, depth);
     }
     if (std::string_view("*+?").find(rest_[0]) != std::string_view::npos) fail("repeats nothing");
     CharacterSet set = skip("[")   ? character_class()
@@ -149,7 +173,8 @@ class RegexParser {
 
   void skip_group_name() {
     if (skip("?:") || !skip("?")) return;
-    if (!(skip("<") || skip("P<")) || skip("=") || skip("!")) fail("may not have lookaround or flags");
+    if (!(skip("<") || skip("P<")) || skip("=") || skip("!"))
+      fail("may have no flags or lookbehind, and lookahead only after a leading ^");
     while (take() != '>') continue;
   }
 
@@ -188,11 +213,12 @@ class RegexParser {
   std::string_view rest_;
   Ebnf& budget_;
   std::vector<RegexNode> nodes_{1};
+  std::vector<RegexSearch> searches_;
 };
 
 }  // namespace
 
-std::vector<RegexNode> parse_regex(std::string_view pattern, Ebnf& budget) {
+std::vector<RegexSearch> parse_regex(std::string_view pattern, Ebnf& budget) {
   return RegexParser(pattern, budget).parse();
 }
 

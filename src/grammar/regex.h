@@ -24,8 +24,14 @@ struct RegexNode {
   std::vector<int> next;
 };
 
-// Reads an ECMAScript regular expression. A match leads from the first node to the last. Throws InputError
-// for one that is malformed, or needs more than an automaton.
-std::vector<RegexNode> parse_regex(std::string_view pattern, Ebnf& budget);
+// What a text must have a match of, or must not. A match leads from the first node to the last.
+struct RegexSearch {
+  std::vector<RegexNode> nodes;
+  bool negated = false;
+};
+
+// Reads an ECMAScript regular expression: a search for each lookahead at its start, and one for the rest.
+// Throws InputError for one that is malformed, or needs more than an automaton.
+std::vector<RegexSearch> parse_regex(std::string_view pattern, Ebnf& budget);
 
 }  // namespace ratoon

@@ -6,7 +6,9 @@ namespace ratoon {
 namespace {
 
 Phrase call(Ebnf& ebnf, const Tool& tool, ReplyFormat::Calls format, Rigor rigor) {
-  const SchemaPart schema{&tool.parameters, Field("tools")[tool.name]};
+  static const Json no_arguments = {{"properties", Json::object()}};
+  const SchemaPart schema{tool.parameters.is_null() ? &no_arguments : &tool.parameters,
+                          Field("tools")[tool.name]};
   if (format == ReplyFormat::Calls::xml) {
     return literal("<function=" + tool.name + ">\n") +
            schema_phrase(ebnf, schema, rigor, Notation::parameters) + literal("</function>");
@@ -57,7 +59,7 @@ std::string reply_grammar(const ReplyRules& rules) {
     }
   }
   ReplyRules names_only = rules;
-  for (Tool& tool : names_only.tools) tool.parameters = nullptr;
+  for (Tool& tool : names_only.tools) tool.parameters = Json::object();
   try {
     return grammar(names_only, Rigor::outline);
   } catch (const GrammarTooLarge&) {

@@ -195,6 +195,7 @@ std::vector<Conjunction> SchemaReader::cases_of(const SchemaPart& schema, int de
   std::vector<Conjunction> ways{{schema}};
   for (const auto& [name, value] : schema.value->items()) {
     const SchemaPart part{&value, schema.field[name]};
+    if (name == "not" && (value == true || value == Json::object())) return {};
     if (kBeyondGrammars.contains(name) && !(name == "uniqueItems" && value == false)) cannot_enforce(part);
     if (name == "$ref") ways = both(ways, cases_of(resolve(part), depth + 1));
     if (name == "allOf") ways = both(ways, cases(part.elements(), depth + 1));

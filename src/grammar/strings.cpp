@@ -14,6 +14,8 @@ constexpr std::int64_t kCostOfAnyText = 3600;
 // A minimum length takes such a state for each character.
 constexpr std::int64_t kLongestJsonLead = 8;
 constexpr std::int64_t kLongestRawLead = 16;
+// A maximum beside a pattern takes a copy of its states for each character. A larger one is a budget instead.
+constexpr std::int64_t kLongestCountedMatch = 128;
 
 constexpr const char* kPlainCharacter = R"([ !#-\[\]-\ud7ff\ue000-\U0010ffff])";
 constexpr const char* kAfterJsonText = R"("\"" [,:}\] \n])";
@@ -68,10 +70,10 @@ std::int64_t cost(const CharacterSet& set) {
 
 // A rule for each state of the automaton that keeps all the limits.
 Phrase matching_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) {
-  Automaton automaton = length_automaton(limits.least, limits.most, ebnf);
-  for (const std::string_view pattern : limits.patterns) {
-    automaton = intersection(automaton, search_automaton(pattern, ebnf), ebnf);
-  }
+  const bool is_long = limits.most > kLongestCountedMatch;
+  Automaton automaton = length_automaton(limits.least, is_long ? kUnlimited : limits.most, ebnf);
+  for (const std::string_view pattern : limits.patterns)
+    automaton = with_pattern(std::move(automaton), pattern, ebnf);
   std::vector<Phrase> rules(automaton.states.size());
   for (Phrase& rule : rules) rule = ebnf.declare();
   for (std::size_t index = 0; index < rules.size(); ++index) {
@@ -87,7 +89,7 @@ Phrase matching_text(Ebnf& ebnf, Spelling spelling, const StringLimits& limits) 
     ebnf.define(rules[index], std::move(choices),
                 spelling == Spelling::json ? kAfterJsonText : kAfterRawText);
   }
-  return rules.front();
+  return ebnf.within_budget(rules.front(), is_long ? limits.most : kUnlimited);
 }
 
 Phrase json_text(Ebnf& ebnf, std::int64_t least) {
@@ -101,17 +103,43 @@ Phrase json_text(Ebnf& ebnf, std::int64_t least) {
   });
 }
 
-Phrase raw_text(Ebnf& ebnf, std::int64_t least) {
-  return ebnf.shared(fmt::format("raw text {}", least), [&] {
-    if (least == 0) return ebnf.any_of({R"(TagDispatch(excludes=("/parameter>")))"});
-    if (least == 1) return ebnf.any_of({"[^]" + raw_text(ebnf, 0)});
-    return ebnf.any_of({"[^<]" + raw_text(ebnf, least - 1), R"("<" [^</])" + raw_text(ebnf, least - 2)});
+// Any text without the closing tag. XGrammar's own way is faster to compile, but lets bytes pass that form no
+// character, and does not count them towards a length.
+Phrase tagless_text(Ebnf& ebnf, bool counted) {
+  constexpr std::string_view kTag = "/parameter>";
+  if (!counted) return ebnf.any_of({fmt::format(R"(TagDispatch(excludes=("{}")))", kTag)});
+  return ebnf.shared("tagless text", [&] {
+    std::vector<Phrase> rules(kTag.size());  // by how much of the tag has just been written
+    for (Phrase& rule : rules) rule = ebnf.declare();
+    for (std::size_t done = 0; done < kTag.size(); ++done) {
+      std::vector<Phrase> choices{"", literal("/") + rules[1], fmt::format("[^/{}]", kTag[done]) + rules[0]};
+      if (done > 0 && done + 1 < kTag.size())
+        choices.push_back(literal(kTag.substr(done, 1)) + rules[done + 1]);
+      ebnf.define(rules[done], std::move(choices), kAfterRawText);
+    }
+    return rules.front();
+  });
+}
+
+// At least `least` characters, and then the rest.
+Phrase raw_text(Ebnf& ebnf, std::int64_t least, const Phrase& rest) {
+  if (least == 0) return rest;
+  return ebnf.shared(fmt::format("raw text {} {}", least, rest.ebnf), [&] {
+    if (least == 1) return ebnf.any_of({"[^]" + rest});
+    return ebnf.any_of(
+        {"[^<]" + raw_text(ebnf, least - 1, rest), R"("<" [^</])" + raw_text(ebnf, least - 2, rest)});
   });
 }
 
 Phrase raw_string(Ebnf& ebnf, const StringLimits& limits) {
   if (!limits.patterns.empty()) return matching_text(ebnf, Spelling::raw, limits);
-  return ebnf.within_budget(raw_text(ebnf, std::min(limits.least, kLongestRawLead)), limits.most);
+  const Phrase rest = tagless_text(ebnf, limits.most < kUnlimited);
+  const Phrase text =
+      ebnf.within_budget(raw_text(ebnf, std::min(limits.least, kLongestRawLead), rest), limits.most);
+  // Counting shuts out <, which a long text may well need.
+  if (limits.most > kLongestCountedMatch) return text;
+  if (limits.least > kLongestRawLead) ebnf.lift_budgets_to_count();
+  return ebnf.unless_counting(text, fmt::format("[^<]{{{},{}}}", limits.least, limits.most));
 }
 
 Phrase json_string(Ebnf& ebnf, const StringLimits& limits) {

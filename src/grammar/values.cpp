@@ -55,13 +55,16 @@ class ValueWriter {
     const bool is_arguments = notation == Notation::json_object || notation == Notation::parameters;
     const Spelling spelling = notation == Notation::parameter_value ? Spelling::raw : Spelling::json;
     std::vector<Phrase> all;
+    std::map<std::string, int> ways_with;  // by type
     for (const Conjunction& way : reader_.cases(schemas)) {
       if (is_arguments) {
+        ++ways_with["object"];
         all.push_back(object(way, notation == Notation::parameters));
       } else if (const auto values = reader_.values(way)) {
         for (const Json* listed : *values) all.push_back(exactly(*listed, spelling));
       } else {
         const std::set<std::string> types = allowed_types(way);
+        for (const std::string& type : types) ++ways_with[type];
         if (types.contains("object")) all.push_back(object(way, false));
         if (types.contains("array")) all.push_back(array(way));
         if (types.contains("string")) all.push_back(string(way, spelling));
@@ -71,6 +74,9 @@ class ValueWriter {
         if (types.contains("null")) all.push_back(literal("null"));
       }
     }
+    // Near the end of a budget, a mask's time grows with the square of the ways that are still open.
+    if (std::max({ways_with["object"], ways_with["array"], ways_with["string"]}) > 1)
+      ebnf_.lift_budgets_to_count();
     return all;
   }
 
@@ -251,6 +257,7 @@ class ValueWriter {
         keys.push_back(string(way, Spelling::json));
       }
     }
+    if (keys.size() > 1) ebnf_.lift_budgets_to_count();
     return ebnf_.any_of(std::move(keys));
   }
 
