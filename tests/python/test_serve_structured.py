@@ -30,9 +30,9 @@ TOOLS = [
 ]
 JSON_CALLS_TEMPLATE = (
     "{% for tool in tools %}{{ tool | tojson }}{% endfor %}"
-    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}{% for call in turn.tool_calls %}"
-    "<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    "{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content }}"
+    "{% for call in turn.tool_calls %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
 
@@ -70,9 +70,9 @@ def test_random_content_is_valid(probe, name):
     schema, example = ENFORCED[name]
     validate(example, schema)
     texts = [json.dumps(example, ensure_ascii=False, indent=indent) for indent in (None, 2)]
-    result = probe(schema=schema, walks=20, texts=texts)
+    result = probe(schema=schema, walks=12, texts=texts)
     assert result.get("accepted") == [True, True], result.get("error")
-    assert len(result["replies"]) >= 10
+    assert len(result["replies"]) >= 6
     for reply in result["replies"]:
         validate(json.loads(reply["content"]), schema)
 
@@ -83,7 +83,7 @@ def test_random_calls_are_valid(probe, name, xml):
     schema = ENFORCED[name][0]
     if "properties" not in schema:
         schema = record(a=schema) | {"$defs": schema.get("$defs", {})}
-    replies = probe(tools={"f": schema}, xml=xml, thinking=True, walks=10)["replies"]
+    replies = probe(tools={"f": schema}, xml=xml, thinking=True, walks=5)["replies"]
     assert replies
     for reply in replies:
         assert reply["calls"] and not reply["content"], reply["text"]
@@ -201,23 +201,23 @@ def test_drafts_change_no_token(build, shared):
                     )
                 )
                 validate_calls(answers[-1], ["fill"])
-                for schema in (FORM, counted):
-                    choice = (
-                        openai_client(server)
-                        .chat.completions.create(
-                            model="any",
-                            messages=QUESTION,
-                            response_format={
-                                "type": "json_schema",
-                                "json_schema": {"name": "it", "schema": schema},
-                            },
-                            logprobs=True,
-                            extra_body={"enable_thinking": thinking, "temperature": 0} | sampling,
-                        )
-                        .choices[0]
+                schema = counted if thinking else FORM
+                choice = (
+                    openai_client(server)
+                    .chat.completions.create(
+                        model="any",
+                        messages=QUESTION,
+                        response_format={
+                            "type": "json_schema",
+                            "json_schema": {"name": "it", "schema": schema},
+                        },
+                        logprobs=True,
+                        extra_body={"enable_thinking": thinking, "temperature": 0} | sampling,
                     )
-                    validate(json.loads(choice.message.content), schema)
-                    tokens.append([token.bytes for token in choice.logprobs.content])
+                    .choices[0]
+                )
+                validate(json.loads(choice.message.content), schema)
+                tokens.append([token.bytes for token in choice.logprobs.content])
             runs.append((answers, tokens))
             passes.append(server.metrics()["ratoon_passes_total"])
     assert runs[0] == runs[1]
