@@ -45,11 +45,13 @@ std::vector<Token> ChatOutline::encode(const Conversation& conversation) const {
 
 Host ChatOutline::load(const EngineOptions& engine) const {
   Host host(*checkpoint_.architecture, *checkpoint_.open_weights(engine), engine, defaults_);
-  if (!checkpoint_.options.mtp.empty() && !host.has_mtp()) {
-    fail("{}: is not an MTP head that {} can use; leave out --mtp", checkpoint_.options.mtp,
-         checkpoint_.name);
-  }
+  check_draft_head(host.has_mtp());
   return host;
+}
+
+void ChatOutline::check_draft_head(bool loaded) const {
+  if (loaded || checkpoint_.options.mtp.empty()) return;
+  fail("{}: is not an MTP head that {} can use; leave out --mtp", checkpoint_.options.mtp, checkpoint_.name);
 }
 
 }  // namespace ratoon

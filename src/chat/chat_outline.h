@@ -28,6 +28,8 @@ class ChatOutline {
   std::vector<Token> encode(const Conversation& conversation) const;
 
   Host load(const EngineOptions& engine) const;
+  // Throws InputError if the options name an MTP head, but the engine has not loaded one.
+  void check_draft_head(bool loaded) const;
 
  private:
   Pretrained checkpoint_;

@@ -49,11 +49,8 @@ struct LoadedModel {
         scheduler(*outline.checkpoint().architecture, *opened.weights, options.engine, options.scheduler),
         assistant(outline, scheduler, {.draft_tokens = options.draft_tokens}),
         services{outline.checkpoint().name, scheduler, assistant, nullptr} {
+    outline.check_draft_head(scheduler.has_draft_head());
     const Pretrained& checkpoint = outline.checkpoint();
-    if (!checkpoint.options.mtp.empty() && !scheduler.has_draft_head()) {
-      fail("{}: is not an MTP head that {} can use; leave out --mtp", checkpoint.options.mtp,
-           checkpoint.name);
-    }
     try {
       services.prompter = &prompter.emplace(checkpoint.tokenizer, outline.chat_template(),
                                             checkpoint.architecture->vocab_size());
