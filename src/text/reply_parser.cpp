@@ -39,8 +39,9 @@ std::vector<ReplyPiece> ReplyParser::finish(bool cut_off) {
     end_call();
   }
   call_.reset();
-  // "<" and "</" are more likely to be text than the start of a tag.
-  if (cut_off && !tag_.empty() && (in_block_ || tag_.size() > 2)) {
+  // In content that no call can follow, so little as "<" or "</" is more likely to be text than a tag.
+  const bool expects_tag = !has_content_ || !tools_.empty();
+  if (cut_off && !tag_.empty() && (expects_tag || tag_.size() > 2)) {
     tag_.clear();
     end_text();
   }

@@ -266,7 +266,7 @@ TEST(ReplyParser, ShowsAMalformedCallAsText) {
 TEST(ReplyParser, DropsACallThatIsCutOff) {
   for (const auto& [call, last] : {std::pair(kXmlCall, "</function>"), std::pair(kJsonCall, "}}")}) {
     const std::size_t whole = call.find(last) + std::string_view(last).size();
-    for (std::size_t size = 3; size <= call.size(); ++size) {
+    for (std::size_t size = 1; size <= call.size(); ++size) {
       Lines expected = {"say:Wait.", kCalled};
       if (size >= whole) expected.push_back(kCalled);
       const Lines lines =
@@ -274,7 +274,8 @@ TEST(ReplyParser, DropsACallThatIsCutOff) {
       EXPECT_EQ(lines, expected) << call.substr(0, size);
     }
   }
-  expect_all(kXmlThinking, {{"Hm.\n</thi", {"think:Hm."}}, {"1 <", {"think:1 <"}}}, kCutOff);
+  expect_all(kXmlThinking, {{"Hm.\n</thi", {"think:Hm."}}, {"Hm.\n<", {"think:Hm."}}}, kCutOff);
+  EXPECT_EQ(read(kXml, "1 <", kCutOff, {}), Lines{"say:1 <"});
 }
 
 TEST(ReplyParser, ReadsAnyJumbleAlikeWhereverItIsCut) {
