@@ -219,17 +219,16 @@ ReplyFormat::Thinking PromptWriter::thinking_after(const ChatRequest& request, c
   return end.ends_with(tags::kThinkEnd) ? never : optional;
 }
 
-// An assistant's turn is marked after its header and before the line end, which may merge with what follows.
+// Turns are marked before their headers, since a turn of another role may take an interrupted answer's place.
 Marks PromptWriter::marks(const ChatRequest& request, const std::vector<Token>& tokens) const {
   std::vector<int> boundaries, answers;
   for (auto at = tokens.begin(); !header_.empty() && at != tokens.end(); ++at) {
     if (*at != header_[0]) continue;
     const bool is_answer = std::ranges::mismatch(header_, std::span(at, tokens.end())).in1 == header_.end();
-    boundaries.push_back(static_cast<int>(at - tokens.begin() + (is_answer ? std::ssize(header_) : 0)));
+    boundaries.push_back(static_cast<int>(at - tokens.begin()));
     if (is_answer) answers.push_back(boundaries.back());
   }
-  const int last = static_cast<int>(tokens.size()) - 1;
-  if (answers.empty()) return {.likely = {last}};
+  if (answers.empty()) return {.likely = {static_cast<int>(tokens.size()) - 1}};
 
   // A new query rewrites every answer since the last one, the turn to be generated included.
   std::size_t rewritten = request.continue_last ? 0 : 1;
@@ -244,9 +243,9 @@ Marks PromptWriter::marks(const ChatRequest& request, const std::vector<Token>& 
   for (std::size_t i = 1; i < boundaries.size(); ++i) {
     const int at = boundaries[i];
     const bool likely = (has_system && i == 1) || at == first_rewritten || at == answers.back();
-    (likely ? marks.likely : marks.possible).push_back(std::min(at, last));
+    (likely ? marks.likely : marks.possible).push_back(at);
   }
-  if (marks.likely.empty()) marks.likely.push_back(std::min(answers.back(), last));
+  if (marks.likely.empty()) marks.likely.push_back(answers.back());
   return marks;
 }
 

@@ -83,7 +83,7 @@ TEST_F(AssistantTest, CallsAsTheRequestAllows) {
   const Answer none = ask(question, {.tools = tools, .tool_choice = ToolChoice::none, .max_tokens = 60});
   EXPECT_THAT(none.calls, ElementsAre());
   EXPECT_EQ(none.content.find('<'), std::string::npos) << none.content;
-  EXPECT_EQ(none.end.usage.cached_tokens, both.end.usage.prompt_tokens - 3);  // all but "\n<think>\n"
+  EXPECT_EQ(none.end.usage.cached_tokens, both.end.usage.prompt_tokens - 5);  // all but the reply's opening
 }
 
 TEST_F(AssistantTest, StopsInTheContentAndCountsUpToThere) {

@@ -193,16 +193,16 @@ TEST_F(PromptWriterTest, MarksWhereTheNextPromptWillPart) {
   EXPECT_EQ(marked(real(), request),
             "<|im_start|>system\ns<|im_end|>\n"
             "★<|im_start|>user\nu<|im_end|>\n"
-            "<|im_start|>assistant☆\na<|im_end|>\n"
+            "☆<|im_start|>assistant\na<|im_end|>\n"
             "☆<|im_start|>user\n<|im_start|>assistant<|im_end|>\n"
-            "<|im_start|>assistant★\n<think>\nwhy\n</think>\n\nb<|im_end|>\n"
+            "★<|im_start|>assistant\n<think>\nwhy\n</think>\n\nb<|im_end|>\n"
             "☆<|im_start|>user\n<tool_response>\nof 1\n</tool_response><|im_end|>\n"
-            "<|im_start|>assistant☆\n<think>\n\n</think>\n\nc<|im_end|>\n"
+            "☆<|im_start|>assistant\n<think>\n\n</think>\n\nc<|im_end|>\n"
             "☆<|im_start|>user\n<tool_response>\nof 2\n</tool_response><|im_end|>\n"
-            "<|im_start|>assistant★\n<think>\n");
+            "★<|im_start|>assistant\n<think>\n");
   for (const char* name : kTemplates) {
     const std::string all = marked(real(name), {.messages = {{user, "u"}}, .tools = kTools});
-    EXPECT_THAT(all, HasSubstr("<|im_end|>\n★<|im_start|>user\nu<|im_end|>\n<|im_start|>assistant★\n"))
+    EXPECT_THAT(all, HasSubstr("<|im_end|>\n★<|im_start|>user\nu<|im_end|>\n★<|im_start|>assistant\n"))
         << name;
   }
 }

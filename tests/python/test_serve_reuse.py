@@ -7,8 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 from checkpoints import seeded_checkpoint
+from dialects import openai_client
 from servers import serving
 
+pytest_plugins = ["reply_fixtures"]
+
+OPENING = 5  # tokens in "<|im_start|>assistant\n<think>\n"
 TOOLS = [
     {
         "type": "function",
@@ -21,9 +25,9 @@ class Client:
     """One tenant of a server."""
 
     def __init__(self, server, tokenizer, hybrid, salt):
-        self.sdk = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0)
+        self.sdk = openai_client(server)
         self.tokenizer, self.hybrid, self.salt = tokenizer, hybrid, salt
-        self.header = tokenizer.encode("<|im_start|>assistant")
+        [self.opener] = tokenizer.encode("<|im_start|>")
         self.sent = []
 
     def reply(self, messages, max_tokens=1, salt="", tools=None):
@@ -55,9 +59,8 @@ class Client:
         cached = usage.prompt_tokens_details.cached_tokens
         assert usage.prompt_tokens == len(tokens)
         if self.hybrid:
-            turn = max((i for i in range(shared) if tokens[i] == self.header[0]), default=0)
-            past_header = turn + 2 if tokens[turn:shared][:2] == self.header else turn
-            assert past_header <= cached <= shared
+            turn = max((i for i in range(shared) if tokens[i] == self.opener), default=0)
+            assert turn <= cached <= shared
         else:
             assert cached == shared
         return cached
@@ -144,7 +147,7 @@ def test_a_new_query_recomputes_only_the_tool_loop_that_it_rewrites(client, turn
     cached = client.check_reuse([*messages, say("assistant", "Done."), say("user", "Again.")], TOOLS)
     # The template has dropped the loop's think blocks. The line end before the first of them is unchanged.
     before = client.tokenizer.decode(client.sent[-1][:cached])
-    assert before.endswith("Add them.<|im_end|>\n<|im_start|>assistant" + ("" if client.hybrid else "\n"))
+    assert before.endswith("Add them.<|im_end|>\n" + ("" if client.hybrid else "<|im_start|>assistant\n"))
 
 
 def test_a_system_message_is_shared(client):
@@ -163,23 +166,25 @@ def test_alternating_conversations_both_stay_cached(client):
         for messages in conversations:
             messages.append(say("user", f"Remember: the code is {turn}."))
             cached = client.check_reuse(messages)
-            if turn > 0:  # all of this conversation's last prompt but "\n<think>\n", or "<think>\n"
-                assert cached == len(client.sent[-3]) - (3 if client.hybrid else 2)
+            if turn > 0:  # all of this conversation's last prompt but the reply's opening, or its "<think>\n"
+                assert cached == len(client.sent[-3]) - (OPENING if client.hybrid else 2)
             messages.append(say("assistant", "Noted."))
 
 
 def test_a_late_system_message_keeps_the_prefix(client):
     messages = [say("system", "Be brief."), say("user", "Add them."), *tool_turn(0, reasoning=True)]
     first = client.reply(messages).usage.prompt_tokens
-    # It takes the place of the five tokens that began the reply. Both start with <|im_start|>.
-    assert client.cached([*messages, say("developer", "Hurry.")]) == first - (5 if client.hybrid else 4)
+    # It takes the place of the reply's opening. Both start with <|im_start|>.
+    assert client.cached([*messages, say("developer", "Hurry.")]) == first - OPENING + (
+        0 if client.hybrid else 1
+    )
 
 
 def test_a_salt_separates_tenants(client):
     messages = [say("user", numbers(100, 20))]
     length = client.reply(messages, salt="a").usage.prompt_tokens
     assert client.cached(messages, salt="b") == 0
-    assert length - 3 <= client.cached(messages, salt="a") < length
+    assert length - OPENING <= client.cached(messages, salt="a") < length
 
 
 @pytest.mark.parametrize(("model", "megabytes"), [("tiny_model", 32), ("dense_model", 2)])
@@ -193,8 +198,8 @@ def test_the_least_recently_used_is_evicted(request, build, tokenizer, model, me
         client.reply(messages, salt="unused")
         for i in range(30):
             client.reply(messages, salt=str(i))
-            assert client.cached(messages, salt="used") >= length - 3
-        assert client.cached(messages, salt="29") >= length - 3
+            assert client.cached(messages, salt="used") >= length - OPENING
+        assert client.cached(messages, salt="29") >= length - OPENING
         assert client.cached(messages, salt="unused") == 0
 
 
