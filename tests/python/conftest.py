@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from servers import tiny_server  # noqa: F401
+from servers import scripted_model, scripted_server, tiny_server  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

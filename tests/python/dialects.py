@@ -1,5 +1,6 @@
 """One conversation in each chat dialect, through the official clients, which validate what they receive."""
 
+import functools
 import json
 from dataclasses import dataclass, field
 
@@ -10,10 +11,13 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 STRICT = {"api_key": "none", "max_retries": 0, "_strict_response_validation": True}
 
 
+# Making a client takes longer than most requests.
+@functools.cache
 def openai_client(server):
     return openai.OpenAI(base_url=f"{server.url}/v1", **STRICT)
 
 
+@functools.cache
 def anthropic_client(server):
     return anthropic.Anthropic(base_url=server.url, **STRICT)
 
@@ -31,7 +35,7 @@ class Answer:
 
 
 class Conversation:
-    """Sends back each reply as the client received it. Tools and choices are given as for chat completions."""
+    """Sends back each reply as the client received it. Tools and choices are as in chat completions."""
 
     def __init__(self, server, messages, *, stream=False, tools=(), thinking=False):
         self.server, self.history, self.stream = server, list(messages), stream
@@ -57,7 +61,10 @@ class Chat(Conversation):
             "extra_body": extra,
         }
         if schema:
-            request["response_format"] = {"type": "json_schema", "json_schema": {"name": "it", "schema": schema}}
+            request["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "it", "schema": schema},
+            }
         create = openai_client(self.server).chat.completions.create
         if self.stream:
             state = ChatCompletionStreamState()
@@ -81,7 +88,9 @@ class Chat(Conversation):
         )
 
     def give(self, results):
-        self.history += [{"role": "tool", "tool_call_id": call, "content": result} for call, result in results]
+        self.history += [
+            {"role": "tool", "tool_call_id": call, "content": result} for call, result in results
+        ]
 
 
 class Responses(Conversation):
@@ -91,7 +100,9 @@ class Responses(Conversation):
             "input": self.history,
             "max_output_tokens": max_tokens,
             "tools": [{"type": "function", **tool} for tool in self.tools],
-            "tool_choice": choice if choice in {"auto", "none", "required"} else {"type": "function", "name": choice},
+            "tool_choice": choice
+            if choice in {"auto", "none", "required"}
+            else {"type": "function", "name": choice},
             "parallel_tool_calls": parallel,
             "reasoning": {"effort": "medium" if self.thinking else "none"},
             "extra_body": extra | {"stop": stop},
@@ -104,7 +115,10 @@ class Responses(Conversation):
                 events = list(stream)
             reply = events[-1].response
             assert [event.sequence_number for event in events] == list(range(len(events)))
-            assert "".join(e.delta for e in events if e.type == "response.output_text.delta") == reply.output_text
+            assert (
+                "".join(e.delta for e in events if e.type == "response.output_text.delta")
+                == reply.output_text
+            )
             done = [event.item.id for event in events if event.type == "response.output_item.done"]
             assert done == [item.id for item in reply.output]
         else:
@@ -123,7 +137,9 @@ class Responses(Conversation):
         )
 
     def give(self, results):
-        self.history += [{"type": "function_call_output", "call_id": call, "output": it} for call, it in results]
+        self.history += [
+            {"type": "function_call_output", "call_id": call, "output": it} for call, it in results
+        ]
 
 
 class Messages(Conversation):
@@ -156,13 +172,20 @@ class Messages(Conversation):
         assert all(block.signature for block in reply.content if block.type == "thinking")
         assert reply.stop_sequence in (stop if reply.stop_reason == "stop_sequence" else [None])
         calls = [block for block in reply.content if block.type == "tool_use"]
-        finishes = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length"}
+        finishes = {
+            "end_turn": "stop",
+            "stop_sequence": "stop",
+            "tool_use": "tool_calls",
+            "max_tokens": "length",
+        }
         return Answer(
             "".join(block.thinking for block in reply.content if block.type == "thinking"),
             "".join(block.text for block in reply.content if block.type == "text"),
             [(call.name, call.input) for call in calls],
             finishes[reply.stop_reason],
-            reply.usage.input_tokens + reply.usage.cache_read_input_tokens + reply.usage.cache_creation_input_tokens,
+            reply.usage.input_tokens
+            + reply.usage.cache_read_input_tokens
+            + reply.usage.cache_creation_input_tokens,
             reply.usage.output_tokens,
             reply.usage.cache_read_input_tokens,
             [call.id for call in calls],

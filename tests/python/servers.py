@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from scripted import scripted_checkpoint
 
 DEVICE = os.environ.get("RATOON_TEST_DEVICE", "cpu")
+ENDLESS_CALL = 1  # the number of a reply of `scripted_model`
 
 
-@dataclass
+@dataclass(frozen=True)
 class Server:
     url: str
     process: subprocess.Popen
@@ -39,7 +41,11 @@ def serving(build, model, *flags, env=None, status=0):
     command = [build / "ratoon", "serve", "--model", model, "--port", 0, "--device", DEVICE, *flags]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            list(map(str, command)), stdout=subprocess.PIPE, stderr=log, env=os.environ | (env or {}), text=True
+            list(map(str, command)),
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=os.environ | (env or {}),
+            text=True,
         )
         try:
             line = process.stdout.readline()
@@ -57,5 +63,22 @@ def serving(build, model, *flags, env=None, status=0):
 @pytest.fixture(scope="session")
 def tiny_server(build, shared):
     """One server of the tiny trained hybrid, for the tests that can share it."""
-    with serving(build, shared / "models/tiny-qwen36", "--max-context", 4096, "--cache-mb", 512) as server:
+    with serving(
+        build, shared / "models/tiny-qwen36", "--max-context", 4096, "--cache-mb", 512, "--threads", 1
+    ) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def scripted_model(tmp_path_factory):
+    """Needs no reference data, and has a reply that lasts for as long as a test needs."""
+    endless = "So.\n</think>\n\n<tool_call>\n<function=f>\n<parameter=text>\nand so on......"
+    return scripted_checkpoint(
+        tmp_path_factory.mktemp("scripted"), ["A thought.\n</think>\n\nHello.", endless]
+    )
+
+
+@pytest.fixture(scope="session")
+def scripted_server(build, scripted_model):
+    with serving(build, scripted_model, "--cache-mb", 128, "--threads", 1) as server:
         yield server

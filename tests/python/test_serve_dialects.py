@@ -24,7 +24,9 @@ def user(text):
 
 @pytest.fixture(scope="module")
 def cases(shared):
-    return {case["name"]: case for case in json.loads((shared / "models/tiny-qwen36/expected.json").read_text())}
+    return {
+        case["name"]: case for case in json.loads((shared / "models/tiny-qwen36/expected.json").read_text())
+    }
 
 
 @pytest.fixture(params=[(dialect, stream) for dialect in DIALECTS for stream in (False, True)], ids=str)
@@ -39,7 +41,11 @@ def test_a_tool_loop_is_the_same_in_every_dialect(tiny_server, cases, name):
     for dialect in DIALECTS:
         for stream in (False, True):
             chat = dialect(
-                tiny_server, case["messages"], stream=stream, tools=case["tools"], thinking=case["enable_thinking"]
+                tiny_server,
+                case["messages"],
+                stream=stream,
+                tools=case["tools"],
+                thinking=case["enable_thinking"],
             )
             first = chat.ask()
             assert len(set(first.call_ids)) == len(first.calls)
@@ -53,7 +59,10 @@ def test_a_tool_loop_is_the_same_in_every_dialect(tiny_server, cases, name):
     assert second.content.startswith("Result: ") and second.finish == "stop"
     assert second.cached_tokens >= first.prompt_tokens
     if name == "tool":
-        assert (second.prompt_tokens, second.content) == (len(cases["tool-result"]["prompt_ids"]), "Result: sunny")
+        assert (second.prompt_tokens, second.content) == (
+            len(cases["tool-result"]["prompt_ids"]),
+            "Result: sunny",
+        )
 
 
 def test_reasoning_comes_apart(talk):
@@ -62,7 +71,9 @@ def test_reasoning_comes_apart(talk):
 
 
 def test_template_arguments_outrank_the_effort(talk):
-    answer = talk([user("Count from 3 to 9.")], thinking=True).ask(chat_template_kwargs={"enable_thinking": False})
+    answer = talk([user("Count from 3 to 9.")], thinking=True).ask(
+        chat_template_kwargs={"enable_thinking": False}
+    )
     assert (answer.reasoning, answer.content) == ("", "3, 4, 5, 6, 7, 8, 9")
 
 
@@ -92,7 +103,9 @@ def test_a_late_system_message_is_shown_in_place(talk, role):
     start = [user("Remember: the door code is 4821."), {"role": "assistant", "content": "Noted."}]
     salt = f"{role} {talk.func} {talk.keywords}"
     before = talk([*start, user("What is the door code?")]).ask(cache_salt=salt)
-    after = talk([*start, {"role": role, "content": "Be brief."}, user("What is the door code?")]).ask(cache_salt=salt)
+    after = talk([*start, {"role": role, "content": "Be brief."}, user("What is the door code?")]).ask(
+        cache_salt=salt
+    )
     assert after.prompt_tokens > before.prompt_tokens
     assert before.cached_tokens == 0 < after.cached_tokens
 
@@ -104,7 +117,9 @@ def test_the_choice_of_tools_is_enforced(talk, cases):
         return talk([user(text)], tools=case["tools"]).ask(**settings).calls
 
     assert calls("What is the weather in Oslo?", choice="none", max_tokens=20) == []
-    assert calls("What is the weather in Paris and Lima?", parallel=False) == [("get_weather", {"city": "Paris"})]
+    assert calls("What is the weather in Paris and Lima?", parallel=False) == [
+        ("get_weather", {"city": "Paris"})
+    ]
     assert calls("Hello", choice="required")
     assert {name for name, _ in calls("What is the weather in Oslo?", choice="add")} == {"add"}
 
@@ -127,10 +142,15 @@ def test_sampling_settings_arrive(tiny_server, dialect):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "stream"), [(Chat, False), (Chat, True), (Responses, False), (Messages, False), (Messages, True)]
+    ("dialect", "stream"),
+    [(Chat, False), (Chat, True), (Responses, False), (Messages, False), (Messages, True)],
 )
 def test_an_overflow_has_a_status_and_the_words_that_agents_match(tiny_server, dialect, stream):
-    words = r"prompt is too long: \d+ tokens > 4095 maximum" if dialect is Messages else "context length is 4096 tokens"
+    words = (
+        r"prompt is too long: \d+ tokens > 4095 maximum"
+        if dialect is Messages
+        else "context length is 4096 tokens"
+    )
     with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match=words) as caught:
         dialect(tiny_server, [user("fox 1 " * 4000)], stream=stream).ask()
     assert caught.value.response.json()["error"]["code"] == "context_length_exceeded"

@@ -1,5 +1,6 @@
 """The server's guards, limits, log and metrics, as its flags set them."""
 
+import contextlib
 import gzip
 import http.client
 import json
@@ -11,20 +12,15 @@ import anthropic
 import openai
 import pytest
 import zstandard
-from servers import serving
+from dialects import Chat
+from scripted import POSITIONS, cue
+from servers import ENDLESS_CALL, serving
 
 KEY = "sesame"
 ORIGIN = "https://app.example"
-SMALL = ["--max-context", 2048, "--cache-mb", 128, "--threads", 1]
+SMALL = ["--cache-mb", 128, "--threads", 1]
 CHAT = {"model": "any", "max_tokens": 4, "messages": [{"role": "user", "content": "Repeat: private words"}]}
-ENDLESS = {
-    "model": "any",
-    "prompt": "1, 2, 3,",
-    "max_tokens": 2000,
-    "temperature": 2,
-    "seed": 1,
-    "stream": True,
-}
+ENDLESS = {"model": "any", "prompt": cue(ENDLESS_CALL), "max_tokens": POSITIONS, "stream": True}
 ROUTES = [
     *("GET /metrics", "GET /v1/models", "GET /v1/models/any", "GET /nowhere", "POST /v1/systemone"),
     *("POST /v1/chat/completions", "POST /v1/completions", "POST /v1/responses", "POST /v1/messages"),
@@ -33,14 +29,9 @@ ROUTES = [
 
 
 @pytest.fixture(scope="module")
-def model(shared):
-    return shared / "models/tiny-qwen36"
-
-
-@pytest.fixture(scope="module")
-def guarded(build, model):
+def guarded(build, scripted_model):
     flags = ["--allow-origin", ORIGIN, "--max-body-mb", 1, "--header-timeout", 0.5, *SMALL]
-    with serving(build, model, *flags, env={"RATOON_API_KEY": KEY}) as server:
+    with serving(build, scripted_model, *flags, env={"RATOON_API_KEY": KEY}) as server:
         yield server
 
 
@@ -107,12 +98,12 @@ def test_browsers_need_an_allowed_origin(guarded):
         assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (403, None)
 
 
-def test_the_defaults_are_loopback_and_no_other_site(tiny_server):
-    assert tiny_server.url.startswith("http://127.0.0.1:")
-    assert "warning" not in tiny_server.log()
-    assert ask(tiny_server, "GET /v1/models", headers={"Origin": tiny_server.url}).status == 200
-    assert ask(tiny_server, "GET /v1/models", headers={"Origin": ORIGIN}).status == 403
-    assert ask(tiny_server, "GET /v1/models", headers={"Host": "rebound.example"}).status == 403
+def test_the_defaults_are_loopback_and_no_other_site(scripted_server):
+    assert scripted_server.url.startswith("http://127.0.0.1:")
+    assert "warning" not in scripted_server.log()
+    assert ask(scripted_server, "GET /v1/models", headers={"Origin": scripted_server.url}).status == 200
+    assert ask(scripted_server, "GET /v1/models", headers={"Origin": ORIGIN}).status == 403
+    assert ask(scripted_server, "GET /v1/models", headers={"Host": "rebound.example"}).status == 403
 
 
 def test_unknown_paths_and_methods(guarded):
@@ -184,12 +175,14 @@ def test_the_log_has_a_line_for_each_request_and_none_of_its_text(guarded):
     assert " status=400 " in log_line(guarded, refused)
 
 
-def test_metrics_count_requests_and_tokens_under_few_labels(tiny_server):
-    before = tiny_server.metrics()
-    usages = [json.loads(ask(tiny_server, "POST /v1/chat/completions", CHAT).text)["usage"] for _ in range(2)]
+def test_metrics_count_requests_and_tokens_under_few_labels(scripted_server):
+    before = scripted_server.metrics()
+    usages = [
+        json.loads(ask(scripted_server, "POST /v1/chat/completions", CHAT).text)["usage"] for _ in range(2)
+    ]
     for path in ("/made-up", "/v1/models/made-up"):
-        ask(tiny_server, f"GET {path}")
-    grown = {name: value - before.get(name, 0) for name, value in tiny_server.metrics().items()}
+        ask(scripted_server, f"GET {path}")
+    grown = {name: value - before.get(name, 0) for name, value in scripted_server.metrics().items()}
 
     route = 'route="/v1/chat/completions"'
     assert grown[f'ratoon_requests_total{{{route},status="200"}}'] == 2
@@ -209,16 +202,16 @@ def test_metrics_count_requests_and_tokens_under_few_labels(tiny_server):
         assert buckets[-1] == grown[f"{name}_count{{{route}}}"] == 2
 
 
-def test_a_client_that_leaves_is_logged_and_frees_its_place(tiny_server):
-    response = begin(tiny_server, "POST /v1/completions", ENDLESS)
+def test_a_client_that_leaves_is_logged_and_frees_its_place(scripted_server):
+    response = begin(scripted_server, "POST /v1/completions", ENDLESS)
     response.close()
-    eventually(lambda: response.headers["x-request-id"] in tiny_server.log())
-    assert " status=499 " in log_line(tiny_server, response)
-    eventually(lambda: tiny_server.metrics()["ratoon_requests_running"] == 0)
+    eventually(lambda: response.headers["x-request-id"] in scripted_server.log())
+    assert " status=499 " in log_line(scripted_server, response)
+    eventually(lambda: scripted_server.metrics()["ratoon_requests_running"] == 0)
 
 
-def test_a_full_server_says_so_and_a_stopped_one_ends_its_streams(build, model):
-    with serving(build, model, "--max-connections", 1, "--drain-timeout", 0.01, *SMALL) as server:
+def test_a_full_server_says_so_and_a_stopped_one_ends_its_streams(build, scripted_model):
+    with serving(build, scripted_model, "--max-connections", 1, "--drain-timeout", 0.01, *SMALL) as server:
         stream = begin(server, "POST /v1/completions", ENDLESS)
         with pytest.raises(anthropic.RateLimitError) as refusal:
             anthropic.Anthropic(base_url=server.url, api_key=KEY, max_retries=0).messages.create(**CHAT)
@@ -231,12 +224,31 @@ def test_a_full_server_says_so_and_a_stopped_one_ends_its_streams(build, model):
         assert " status=503 " in log_line(server, stream)
 
 
-def test_ipv6(build, model):
+def test_a_full_queue_says_when_to_come_back(build, scripted_model):
+    with serving(build, scripted_model, "--max-queue", 1, "--cache-mb", 32, "--threads", 1) as server:
+        # The cache has room for one of these, and reading it outlasts the test.
+        prompt = "a" * int(server.metrics()["ratoon_cache_capacity_tokens"] * 0.9)
+        with contextlib.ExitStack() as stack:
+            for state in ("running", "waiting"):
+                connection = http.client.HTTPConnection("127.0.0.1", server.port)
+                stack.callback(connection.close)
+                connection.request(
+                    "POST", "/v1/completions", json.dumps({"prompt": prompt, "cache_salt": state})
+                )
+                eventually(lambda state=state: server.metrics()[f"ratoon_requests_{state}"] == 1)
+            with pytest.raises(openai.RateLimitError) as refusal:
+                Chat(server, [{"role": "user", "content": prompt}]).ask()
+        assert refusal.value.response.headers["Retry-After"] == "1"
+        eventually(lambda: server.metrics()["ratoon_requests_waiting"] == 0)
+        assert Chat(server, CHAT["messages"]).ask().content == "Hello."
+
+
+def test_ipv6(build, scripted_model):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
     except OSError:
         pytest.skip("this machine has no IPv6")
-    with serving(build, model, "--host", "::1", *SMALL) as server:
+    with serving(build, scripted_model, "--host", "::1", *SMALL) as server:
         assert server.url.startswith("http://[::1]:")
         assert ask(server, "GET /v1/models").status == 200
         assert "warning" not in server.log()
@@ -257,3 +269,10 @@ def test_bad_settings_are_refused_before_the_model_is_looked_for(ratoon):
             result = ratoon("serve", "--model", "./absent", "--port", 0, *flags, env=env)
             assert (result.returncode, result.stdout) == (status, "")
             assert words in result.stderr
+
+
+def test_a_head_that_the_model_cannot_use_is_refused(ratoon, scripted_model, shared):
+    head = shared / "models/tiny-qwen36"
+    result = ratoon("serve", "--model", scripted_model, "--port", 0, "--mtp", head, *SMALL)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "is not an MTP head that" in result.stderr
