@@ -134,7 +134,7 @@ Phrase raw_text(Ebnf& ebnf, std::int64_t least, const Phrase& rest) {
 Phrase raw_string(Ebnf& ebnf, const StringLimits& limits) {
   if (!limits.patterns.empty()) return matching_text(ebnf, Spelling::raw, limits);
   const Phrase rest = tagless_text(ebnf, limits.most < kUnlimited);
-  const Phrase text =
+  Phrase text =
       ebnf.within_budget(raw_text(ebnf, std::min(limits.least, kLongestRawLead), rest), limits.most);
   // Counting shuts out <, which a long text may well need.
   if (limits.most > kLongestCountedMatch) return text;
