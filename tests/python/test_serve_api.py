@@ -191,6 +191,8 @@ def test_broken_arguments_in_the_history_are_no_error(tiny_server):
             "temperature must be from 0",
         ),
         ("chat/completions", {"messages": [HELLO], "tool_choice": "required"}, "tool_choice"),
+        ("chat/completions", {"messages": [{"role": "user", "text": "a"}]}, "[0].content: is required"),
+        ("responses", {"input": [{"role": "user", "text": "a"}]}, "input[0].content: is required"),
         ("chat/completions", [], "request: must be an object, got []"),
         ("completions", {"prompt": "a", "echo": True}, "echo: is not supported"),
         ("completions", {"prompt": ["a", "b"]}, "prompt: must be one prompt"),

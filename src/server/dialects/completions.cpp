@@ -11,6 +11,8 @@ namespace {
 ChatMessage read_message(BodyValue source) {
   ChatMessage message;
   message.role = read_role(source["role"]);
+  // Other turns may have nothing to say, but a user's without content is more likely a misspelt key.
+  if (message.role == ChatMessage::Role::user && !source["content"]) source["content"].reject("given");
   message.content = read_content(source["content"]);
   if (message.role == ChatMessage::Role::tool) message.call_id = source["tool_call_id"].string_or("");
   if (message.role != ChatMessage::Role::assistant) return message;

@@ -27,6 +27,7 @@ void read_item(BodyValue item, ChatRequest& request, DeclaredTools& declared) {
     const Role role = read_role(item["role"]);
     if (role == Role::assistant)
       return append_line(assistant_turn(messages).content, read_content(item["content"]));
+    if (role == Role::user && !item["content"]) item["content"].reject("given");
     messages.push_back({.role = role, .content = read_content(item["content"])});
   } else if (type == "reasoning") {
     const std::string text = read_content(item["content"]);
