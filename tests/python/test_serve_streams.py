@@ -11,6 +11,7 @@ from scripted import TEMPLATES, scripted_checkpoint
 from servers import ENDLESS_CALL, serving
 
 CUTS = 4
+CONTEXT = 2048
 TYPES = {"text": {"type": "string"}, "digits": {"type": "string"}, "line": {"type": "integer"}}
 TOOLS = [
     {"function": {"name": "edit", "description": "", "parameters": {"type": "object", "properties": TYPES}}}
@@ -38,7 +39,7 @@ def reciter(request, build, tmp_path_factory):
     ]
     folder = tmp_path_factory.mktemp("scripted")
     scripted_checkpoint(folder, replies * CUTS, TEMPLATES[request.param])
-    with serving(build, folder, "--max-context", 2048, "--cache-mb", 8, "--threads", 1) as server:
+    with serving(build, folder, "--max-context", CONTEXT, "--cache-mb", 8, "--threads", 1) as server:
         yield server
 
 
@@ -82,6 +83,12 @@ def test_no_limit_lets_markup_out(reciter):
         assert TEXT.startswith(answer.content.rstrip("\ufffd\n"))
         assert answer.calls == [("edit", FIRST), ("edit", SECOND)][: len(answer.calls)]
     assert answer.finish == "tool_calls"
+
+
+@pytest.mark.parametrize("dialect", [Chat, Responses, Messages])
+def test_a_reply_ends_where_the_context_does(reciter, dialect):
+    answer = dialect(reciter, [{"role": "user", "content": "a" * (CONTEXT - 40)}]).ask(max_tokens=32000)
+    assert (answer.finish, answer.prompt_tokens + answer.output_tokens) == ("length", CONTEXT)
 
 
 def test_the_sdks_see_events_while_a_call_is_written(scripted_server):
