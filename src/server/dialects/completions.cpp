@@ -223,9 +223,9 @@ ChatRequest read_chat_completions(const Json& json, DeclaredTools& declared) {
   return request;
 }
 
-ChatRequest read_chat_completions(const Json& body) {
+ChatRequest read_chat_completions(const Json& json) {
   DeclaredTools declared;
-  return read_chat_completions(body, declared);
+  return read_chat_completions(json, declared);
 }
 
 ChatRequest read_completions(const Json& json) {

@@ -7,10 +7,10 @@
 
 namespace ratoon {
 
-ChatRequest read_chat_completions(const Json& body);
-ChatRequest read_completions(const Json& body);
-ChatRequest read_responses(const Json& body);
-ChatRequest read_messages(const Json& body);
+ChatRequest read_chat_completions(const Json& json);
+ChatRequest read_completions(const Json& json);
+ChatRequest read_responses(const Json& json);
+ChatRequest read_messages(const Json& json);
 
 // A tool as an OpenAI client declared it. To the model every tool is a function with a flat name.
 struct DeclaredTool {
@@ -22,7 +22,7 @@ struct DeclaredTool {
 // By the name that the model knows.
 using DeclaredTools = std::map<std::string, DeclaredTool>;
 
-ChatRequest read_chat_completions(const Json& body, DeclaredTools& declared);
-ChatRequest read_responses(const Json& body, DeclaredTools& declared);
+ChatRequest read_chat_completions(const Json& json, DeclaredTools& declared);
+ChatRequest read_responses(const Json& json, DeclaredTools& declared);
 
 }  // namespace ratoon

@@ -241,9 +241,9 @@ ChatRequest read_responses(const Json& json, DeclaredTools& declared) {
   return request;
 }
 
-ChatRequest read_responses(const Json& body) {
+ChatRequest read_responses(const Json& json) {
   DeclaredTools declared;
-  return read_responses(body, declared);
+  return read_responses(json, declared);
 }
 
 void serve_responses(Exchange& exchange, const Replier& replier) {
