@@ -55,8 +55,10 @@ class ReplyJob final : public Job {
   ReplyUpdate take(std::chrono::milliseconds patience) {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, stop_, patience, [&] { return ended_ || !update_.tokens.empty(); });
-    if (stop_.stop_requested()) throw Cancelled();
-    if (error_ && update_.tokens.empty()) std::rethrow_exception(error_);
+    const bool stopped = stop_.stop_requested();
+    // A device's error is followed at once by the server's stop, which must not hide it.
+    if (error_ && (stopped || update_.tokens.empty())) std::rethrow_exception(error_);
+    if (stopped) throw Cancelled();
     return {std::exchange(update_.tokens, {}), update_.finish, update_.cached_tokens, update_.drafted_tokens,
             update_.accepted_tokens};
   }

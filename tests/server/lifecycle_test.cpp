@@ -83,7 +83,7 @@ class Lifecycle : public testing::Test {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     ServeOptions options{.server = {.port = port_, .stall_timeout = 50ms},
                          .engine = {.device = "cpu", .threads = 1, .max_context = 64, .warm_up = false},
-                         .scheduler = {.cache_mb = 16, .max_queue = 1},
+                         .scheduler = {.cache_mb = 16, .max_running = 1, .max_queue = 1},
                          .drain_timeout = drain_timeout};
     options.engine.attention = [&](const AttentionSpec& spec, const AttentionOptions& where) {
       return std::make_unique<FaultyBackend>(spec, where, switches_);
@@ -175,11 +175,16 @@ TEST_F(Lifecycle, IsUnhealthyForAsLongAsAPassStalls) {
   HttpClient queued(port_);
   queued.send(completion());
   EXPECT_TRUE(comes_to_say("/metrics", "ratoon_requests_waiting 1"));
+  // Until the pass ends, as many are kept as could then run or wait.
+  HttpClient surplus(port_);
+  surplus.send(completion());
+  EXPECT_TRUE(comes_to_say("/metrics", "ratoon_requests_waiting 2"));
   EXPECT_THAT(test::ask(port_, completion()), AllOf(StartsWith("HTTP/1.1 429"), HasSubstr("Retry-After")));
 
   switches_.fault = Fault::none;
   EXPECT_THAT(client.read_all(), StartsWith("HTTP/1.1 200"));
   EXPECT_THAT(queued.read_all(), StartsWith("HTTP/1.1 200"));
+  EXPECT_THAT(surplus.read_all(), StartsWith("HTTP/1.1 429"));
   EXPECT_THAT(get("/health"), StartsWith("HTTP/1.1 200"));
 }
 

@@ -263,6 +263,20 @@ TEST_P(Scheduling, TheQueueHasALengthAndADeadline) {
   EXPECT_THAT([&] { start(some_tokens(scheduler_->max_context()), drawing(1)); }, test::throws("no room"));
 }
 
+TEST_P(Scheduling, ADeviceErrorIsNotHiddenByTheStopThatFollowsIt) {
+  struct Failing final : TokenFilter {
+    bool write_mask(std::span<std::uint32_t> /*mask*/) override { throw DeviceError("off the bus"); }
+    bool accept(Token /*token*/) override { return true; }
+    void rewind(int /*count*/) override {}
+  };
+  std::stop_source stop;
+  load(Tiny::dense, {.cache_mb = 8, .on_fatal = [stop](const std::string&) mutable { stop.request_stop(); }});
+  ReplyStream reply(*scheduler_, {{1}, {}, "", drawing(1), std::make_unique<Failing>()}, {},
+                    stop.get_token());
+  while (!stop.stop_requested()) std::this_thread::sleep_for(1ms);
+  EXPECT_THAT([&] { reply.next(0s); }, test::throws<DeviceError>("off the bus"));
+}
+
 TEST_P(Scheduling, AFilterHoldsUnderSpeculation) {
   for (const Tiny kind : kKinds) {
     load(kind);
