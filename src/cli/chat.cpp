@@ -71,7 +71,7 @@ std::optional<Conversation> take_turn(const ChatOutline& outline, const Host& ho
   }
   const double prefill_ms = watch.elapsed_ms();
 
-  const Reply reply = stream_reply(outline, session, prompt, options, [](std::string_view text) {
+  const TextReply reply = stream_reply(outline, session, prompt, options, [](std::string_view text) {
     print(text);
     return !interrupted;
   });

@@ -35,7 +35,7 @@ std::optional<Conversation> read_conversation(const GenerateArguments& arguments
   return new_conversation(arguments).with_message("user", prompt);
 }
 
-std::string result_json(const Reply& reply, const std::vector<Token>& prompt, const Host& host) {
+std::string result_json(const TextReply& reply, const std::vector<Token>& prompt, const Host& host) {
   const Generation& generation = reply.generation;
   const Json result = {
       {"text", reply.text},
@@ -64,10 +64,11 @@ void generate(const GenerateArguments& arguments) {
   const Host host = load_host(outline, arguments);
   check_room(prompt, host.max_context(), kAdvice);
   Session session = host.new_session();
-  const Reply reply = stream_reply(outline, session, prompt, arguments.decode, [&](std::string_view text) {
-    if (!arguments.json) print(text);
-    return true;
-  });
+  const TextReply reply =
+      stream_reply(outline, session, prompt, arguments.decode, [&](std::string_view text) {
+        if (!arguments.json) print(text);
+        return true;
+      });
   print(arguments.json ? result_json(reply, prompt, host) + "\n" : "\n");
   if (!arguments.json) note(fmt::format("[{}]\n", describe(reply, arguments.decode)));
 }

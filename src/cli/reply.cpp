@@ -37,7 +37,7 @@ FlagGroup sampling_flags(Sampling& sampling) {
 
 FlagGroup length_and_draft_flags(ReplyArguments& arguments) {
   return {
-      "Reply",
+      "TextReply",
       {
           text_flag("--system", arguments.system, "A system message"),
           sign_flag("--thinking", arguments.thinking, "Let the model reason first [the template's default]"),
@@ -95,9 +95,9 @@ void check_room(std::span<const Token> prompt, int context, std::string_view adv
        prompt.size(), context, advice);
 }
 
-Reply stream_reply(const ChatOutline& outline, Session& session, std::span<const Token> prompt,
-                   const DecodeOptions& options, const std::function<bool(std::string_view)>& on_text) {
-  Reply reply;
+TextReply stream_reply(const ChatOutline& outline, Session& session, std::span<const Token> prompt,
+                       const DecodeOptions& options, const std::function<bool(std::string_view)>& on_text) {
+  TextReply reply;
   TextStream stream;
   const auto emit = [&](const std::string& text) {
     reply.text += text;
@@ -123,7 +123,7 @@ Reply stream_reply(const ChatOutline& outline, Session& session, std::span<const
   return reply;
 }
 
-std::string describe(const Reply& reply, const DecodeOptions& options) {
+std::string describe(const TextReply& reply, const DecodeOptions& options) {
   const Generation& generation = reply.generation;
   const int count = static_cast<int>(generation.tokens.size());
   std::string text = fmt::format("{} token{}", count, count == 1 ? "" : "s");

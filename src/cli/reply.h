@@ -38,7 +38,7 @@ Conversation new_conversation(const ReplyArguments& arguments);
 // Throws InputError unless a token can follow the prompt. `advice` ends the message.
 void check_room(std::span<const Token> prompt, int context, std::string_view advice);
 
-struct Reply {
+struct TextReply {
   Generation generation;
   std::string text;  // without the end token
   double first_token_ms = 0;
@@ -47,10 +47,10 @@ struct Reply {
 
 // Gives `on_text` the whole characters that each token completes, which may be none. It returns whether to
 // go on.
-Reply stream_reply(const ChatOutline& outline, Session& session, std::span<const Token> prompt,
-                   const DecodeOptions& options, const std::function<bool(std::string_view)>& on_text);
+TextReply stream_reply(const ChatOutline& outline, Session& session, std::span<const Token> prompt,
+                       const DecodeOptions& options, const std::function<bool(std::string_view)>& on_text);
 
 // Such as "12 tokens, 85.3 tokens/s".
-std::string describe(const Reply& reply, const DecodeOptions& options);
+std::string describe(const TextReply& reply, const DecodeOptions& options);
 
 }  // namespace ratoon

@@ -3,14 +3,21 @@ find_package(hwy CONFIG REQUIRED)
 ratoon_layer(device USES core FOLDERS cpu)
 target_link_libraries(ratoon_device PRIVATE hwy::hwy)
 target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
+# Highway has each of these include itself once for each instruction set.
+set_source_files_properties(cpu/attention_tile.cpp cpu/delta.cpp cpu/instruction_set.cpp cpu/linear.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(RATOON_SANITIZE)
-  target_compile_options(ratoon_device PRIVATE -O1)
+  # Unoptimised kernels would hold up every test. Instrumented loops cannot be vectorised.
+  target_compile_options(ratoon_device PRIVATE -O1 $<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-pass-failed>)
 endif()
 
 if(RATOON_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/hopper/*.cpp)
   target_sources(ratoon_device PRIVATE ${cuda_sources})
+  # CMake 3.31 and later would unite the kernels too, and each file names its own tiles.
+  list(FILTER cuda_sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${cuda_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>)
 
   # Hopper's own instructions need the target 90a, whose code no later GPU can run.

@@ -32,7 +32,9 @@ def make_requests():
             ("/v1/completions", common | {"prompt": f"{n}, {n + 1},", "max_tokens": 1 + n % 5}),
         ]
         if n % 4 == 0:
-            requests.append(("/v1/systemone", {"model": "any", "state": str(n), "questions": {"q": question}}))
+            requests.append(
+                ("/v1/systemone", {"model": "any", "state": str(n), "questions": {"q": question}})
+            )
     return requests
 
 
@@ -86,7 +88,9 @@ def test_no_reply_is_lost_and_memory_stays_flat(build, shared):
                 connection.close()
             elif way < 0.4 and "one" not in path:
                 last = ask(server, path, body | {"stream": True}).strip().splitlines()[-1]
-                assert any(end in last for end in (b"[DONE]", b"message_stop", b'"response.incomplete"')), last
+                assert any(end in last for end in (b"[DONE]", b"message_stop", b'"response.incomplete"')), (
+                    last
+                )
             else:
                 assert substance(json.loads(ask(server, path, body))) == wanted[which]
 

@@ -10,21 +10,27 @@
 namespace ratoon::cuda::hopper {
 namespace {
 
-// In clocks.
+// In clocks. The constants were fitted to an H100's times for every tiling of 40 shapes.
 double estimate(const ProductCall& call, const Tiling& tiling, int multiprocessors, bool norm_follows) {
-  constexpr double kCacheBytes = 5200;  // that the second cache gives all blocks in a clock
-  constexpr double kLaunch = 4000;
+  // In a clock, for all blocks together.
+  constexpr double kCacheBytes = 5400;
+  constexpr double kMemoryBytes = 1750;
+  constexpr double kLaunch = 1500;
   const int half = tiling.half;
-  const double bytes = kStepBytes * (std::min(call.x.rows, kTileRows) + 2.0 * half / tiling.cluster);
-  const double tensor_cores = 8 * half;
-  const double shared_memory = 256 + 6 * half;
-  const double step = std::max({tensor_cores, shared_memory, bytes * tiling.blocks / kCacheBytes});
-  const int rounds = ceil_div(tiling.items(call), multiprocessors / tiling.cluster);
-  double time = rounds * (ceil_div(steps_of(call), tiling.splits) * step + 600 + 10 * half);
-  if (tiling.splits > 1)
-    time += 4.0 * tiling.splits * call.out.rows * call.out.cols / 1500 + (norm_follows ? 0 : kLaunch);
-  if (call.out.codes != nullptr && !tiling.writes_codes(call))
-    time += kLaunch + 3.0 * call.out.rows * call.out.cols / 2000;
+  const double weights = 2.0 * half * kStepBytes;
+  const double tensor_cores = 8 * half * (2 * half > 256 ? 1.15 : 1) * (tiling.cluster == 1 ? 1.03 : 1);
+  const double shared_memory = 270 + 6 * half;
+  const double cache = (kStepBytes * std::min(call.x.rows, kTileRows) + weights / tiling.cluster) *
+                       tiling.blocks / kCacheBytes;
+  const double memory = weights * tiling.blocks / ceil_div(call.x.rows, kTileRows) / kMemoryBytes;
+  const double tile =
+      ceil_div(steps_of(call), tiling.splits) * std::max({tensor_cores, shared_memory, cache, memory}) + 240 +
+      26 * half;
+
+  double time = tile * ceil_div(tiling.items(call), multiprocessors / tiling.cluster);
+  const double results = 1.0 * call.out.rows * call.out.cols;
+  if (tiling.splits > 1) time += tiling.splits * results / 270 + (norm_follows ? 0 : kLaunch);
+  if (call.out.codes != nullptr && !tiling.writes_codes(call)) time += results / 670 + kLaunch;
   return time;
 }
 
