@@ -37,7 +37,7 @@ FlagGroup sampling_flags(Sampling& sampling) {
 
 FlagGroup length_and_draft_flags(ReplyArguments& arguments) {
   return {
-      "TextReply",
+      "Reply",
       {
           text_flag("--system", arguments.system, "A system message"),
           sign_flag("--thinking", arguments.thinking, "Let the model reason first [the template's default]"),
