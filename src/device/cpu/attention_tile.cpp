@@ -22,18 +22,17 @@ HWY_BEFORE_NAMESPACE();
 namespace ratoon::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
 
 constexpr int kBlock = 64;
-constexpr int kStep = kManyRegisters ? 8 : 4;  // keys in registers at once
+constexpr int kStep = kManyRegisters ? 8 : 4;  // keys in registers at once; it divides a head
 
 // Where the keys and values of one KV head are stored, for a block of positions.
 struct StoredBlock {
   int count = 0;
-  const void* keys[kBlock];
-  const void* values[kBlock];
+  const void* heads[2 * kBlock];  // each key, then its value
 };
 
-// The rows of a block lie too far apart for the processor to foresee them.
-HWY_INLINE void fetch(const void* const* rows, int first, int end, int bytes) {
-  for (int i = first; i < end; ++i) {
+// Heads lie too far apart for the processor to foresee them.
+HWY_INLINE void fetch(const void* const* rows, int count, int bytes) {
+  for (int i = 0; i < count; ++i) {
     for (int line = 0; line < bytes; line += 64)
       __builtin_prefetch(static_cast<const char*>(rows[i]) + line, 0, 2);
   }
@@ -52,7 +51,7 @@ struct TileState {
   const float* values[kBlock];
   float widened[2][kBlock][kMaxHead];  // keys and values that are not stored as whole vectors of floats
   StoredBlock next;                    // is fetched while this one is worked on
-  int head_bytes;
+  std::size_t element_bytes;
 
   HWY_INLINE void start_split(int head_dim) {
     for (int lane = 0; lane < kWidth; ++lane) {
@@ -62,9 +61,8 @@ struct TileState {
     }
   }
 
-  HWY_INLINE void score(int count, int head_dim) {
+  HWY_NOINLINE void score(int count, std::size_t head_dim) {
     for (int key = 0; key < count; key += kStep) {
-      fetch(next.keys, key, std::min(key + kStep, next.count), head_bytes);
       Vector sum[kStep][Vectors];
       const float* rows[kStep];
       RATOON_UNROLL
@@ -73,9 +71,14 @@ struct TileState {
         RATOON_UNROLL
         for (int v = 0; v < Vectors; ++v) sum[j][v] = splat(0);
       }
-      for (int d = 0; d < head_dim; ++d) {
+      const void* const* soon = next.heads + 2 * key;
+      for (std::size_t d = 0; d < head_dim; d += kStep) {
         RATOON_UNROLL
-        for (int j = 0; j < kStep; ++j) multiply_add(rows[j][d], queries[d], sum[j]);
+        for (int i = 0; i < kStep; ++i) {
+          __builtin_prefetch(static_cast<const char*>(soon[d % (2 * kStep) + i]) + d * element_bytes, 0, 2);
+          RATOON_UNROLL
+          for (int j = 0; j < kStep; ++j) multiply_add(rows[j][d + i], queries[d + i], sum[j]);
+        }
       }
       RATOON_UNROLL
       for (int j = 0; j < kStep; ++j) store_row(sum[j], scores[key + j]);
@@ -103,7 +106,6 @@ struct TileState {
       const Vector factor = exp_of_negative(hn::Sub(load(peak + lane), highest));
       Vector sum = hn::Mul(load(total + lane), factor);
       for (int key = 0; key < count; ++key) {
-        if (lane == 0) fetch(next.values, key, std::min(key + 1, next.count), head_bytes);
         const Vector weight = exp_of_negative(hn::Sub(load(&scores[key][lane]), highest));
         store(weight, &scores[key][lane]);
         sum = hn::Add(sum, weight);
@@ -116,7 +118,7 @@ struct TileState {
 
   // Here lanes run along a head, so that a few queries cost little. Parts vectors from element `d` on.
   template <int Parts>
-  HWY_INLINE void mix_part(int count, int wanted, int d) {
+  HWY_NOINLINE void mix_part(int count, int wanted, int d) {
     constexpr int kQueries = std::min(4, kWidth);
     for (int first = 0; first < wanted; first += kQueries) {
       Vector sum[kQueries][Parts];
@@ -162,7 +164,7 @@ class KvReader {
       : layout_(layout), slots_(slots), head_(tile.kv_head), run_(tile.keys.data()) {}
 
   // What is worth fetching: decoding a quantised head takes longer than waiting for it.
-  int head_bytes() const { return plain() ? layout_.head_dim * static_cast<int>(size_of(slots_.k.type)) : 0; }
+  int element_bytes() const { return plain() ? static_cast<int>(size_of(slots_.k.type)) : 0; }
 
   // The block from `position` on, which is empty at `end`.
   void locate(int position, int end, StoredBlock& block) {
@@ -173,20 +175,21 @@ class KvReader {
     for (int key = 0; key < block.count; ++key) {
       while (position + key >= run_position_ + run_->count) run_position_ += run_++->count;
       const int row = run_->first + position + key - run_position_;
-      block.keys[key] = k.at(row, col);
-      block.values[key] = v.at(row, col);
+      block.heads[2 * key] = k.at(row, col);
+      block.heads[2 * key + 1] = v.at(row, col);
     }
   }
 
+  // Of every other head in `stored`.
   void widen(const void* const* stored, int count, float (*spare)[kMaxHead], const float** floats) const {
     const int size = layout_.head_dim;
     if (plain() && slots_.k.type == DType::float32 && size % kLanes == 0) {
-      for (int key = 0; key < count; ++key) floats[key] = static_cast<const float*>(stored[key]);
+      for (int key = 0; key < count; ++key) floats[key] = static_cast<const float*>(stored[2 * key]);
       return;
     }
     for (int key = 0; key < count; ++key) {
-      plain() ? convert(stored[key], slots_.k.type, spare[key], DType::float32, size)
-              : decode_head(layout_, stored[key], head_, spare[key]);
+      plain() ? convert(stored[2 * key], slots_.k.type, spare[key], DType::float32, size)
+              : decode_head(layout_, stored[2 * key], head_, spare[key]);
       std::fill(spare[key] + size, spare[key] + round_up(size, kLanes), 0.0F);
       floats[key] = spare[key];
     }
@@ -246,7 +249,7 @@ void read_queries(const SiteSpec& site, const SlotTensors& slots, const Attentio
   const float scale = *site.scale;
   const void* heads[Vectors * kLanes] = {};
   for (int lane = 0; lane < tile.count; ++lane) heads[lane] = head_of(site, slots.q, tile, lane);
-  fetch(heads, 0, tile.count, head_dim * static_cast<int>(size_of(slots.q.type)));
+  fetch(heads, tile.count, head_dim * static_cast<int>(size_of(slots.q.type)));
   for (int d = 0; d < head_dim; ++d) store(splat(0), &state.queries[d][(Vectors - 1) * kLanes]);
   for (int lane = 0; lane < tile.count; ++lane) {
     float query[kMaxHead];
@@ -271,11 +274,11 @@ PartialResult* attend(const SiteSpec& site, const SlotTensors& slots, const Atte
   const int head_dim = site.head_dim;
   const KvLayout layout = kv_layout(site);
   KvReader reader(layout, slots, tile);
-  state.head_bytes = reader.head_bytes();
+  state.element_bytes = reader.element_bytes();
+  std::ranges::fill(state.next.heads, workspace);  // a short block leaves some to be fetched in vain
   reader.locate(position, end, state.next);
-  fetch(state.next.keys, 0, state.next.count, state.head_bytes);
+  fetch(state.next.heads, 2 * state.next.count, head_dim * reader.element_bytes());
   read_queries(site, slots, tile, layout.format == KvFormat::tq4, state);
-  fetch(state.next.values, 0, state.next.count, state.head_bytes);
 
   const int first = position;
   do {
@@ -283,8 +286,8 @@ PartialResult* attend(const SiteSpec& site, const SlotTensors& slots, const Atte
     state.start_split(head_dim);
     for (const int stop = std::min(end, split_end(position)); position < stop;) {
       const int count = state.next.count;
-      reader.widen(state.next.keys, count, state.widened[0], state.keys);
-      reader.widen(state.next.values, count, state.widened[1], state.values);
+      reader.widen(state.next.heads, count, state.widened[0], state.keys);
+      reader.widen(state.next.heads + 1, count, state.widened[1], state.values);
       reader.locate(position + count, end, state.next);
       state.score(count, head_dim);
       if (position < state.begin[State::kWidth - 1] || position + count > state.end[0])
