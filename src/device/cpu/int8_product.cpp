@@ -154,7 +154,8 @@ void multiply_tile(const RoundedBlock* x, const ProductTile& tile) {
 }
 
 void multiply_codes(const RoundedBlock* x, const ProductTile& tile) {
-  uses_vnni() ? multiply_tile<kX86Vectors>(x, tile) : multiply_tile<false>(x, tile);
+  if (uses_vnni()) return multiply_tile<kX86Vectors>(x, tile);
+  multiply_tile<false>(x, tile);
 }
 
 }  // namespace ratoon::cpu::HWY_NAMESPACE
