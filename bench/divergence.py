@@ -74,7 +74,7 @@ def by_block(rounding: Callable[[Tensor], Tensor], size: int, x: Tensor) -> Tens
 WEIGHTS = {"fp8": as_fp8, "int8": as_int8, "nvfp4": as_nvfp4}
 # By whether the device is a GPU, and by the weights.
 ACTIVATIONS = {
-    (True, "fp8"): functools.partial(by_block, as_fp8, 128),
+    (True, "fp8"): as_fp8,
     (False, "int8"): functools.partial(by_block, as_int8, 32),
 }
 

@@ -28,6 +28,13 @@ OwnedTensor Device::allocate_tensor(DType type, int rows, int cols) {
   return {{memory.get(), type, rows, cols}, memory};
 }
 
+void Device::linears(Operand x, std::span<const Matrix> stack, Tensor out) {
+  for (int first = 0; const Matrix& w : stack) {
+    linear(x, w, out.slice_cols(first, w.outputs));
+    first += w.outputs;
+  }
+}
+
 void Device::linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
                          Operand out) {
   linear(input, w, delta);

@@ -38,10 +38,8 @@ struct Operand : Tensor {
   bool only_codes = false;  // nothing reads the values, so they need not be written
 
   const Tensor& values() const { return *this; }
-  // A byte for each value, and a scale for each kScaleBlock of a row.
-  static std::size_t code_bytes(std::size_t rows, int cols) {
-    return rows * (cols + sizeof(float) * ceil_div(cols, kScaleBlock));
-  }
+  // A byte for each value, and a scale for each row.
+  static std::size_t code_bytes(std::size_t rows, int cols) { return rows * (cols + sizeof(float)); }
 };
 
 // Where one layer's rotated queries, rotated keys and values go.
@@ -125,6 +123,8 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) = 0;
   // out = x w^T + bias. `out` may be float32.
   virtual void linear(Operand x, const Matrix& w, Tensor out) = 0;
+  // That for each of several matrices, into columns side by side.
+  virtual void linears(Operand x, std::span<const Matrix> stack, Tensor out);
   // out = silu(gate) * up, where gate and up are the halves of linear(x, w). May overwrite `both`, which
   // has room for that product.
   virtual void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) = 0;

@@ -54,13 +54,6 @@ Operand Ops::operand(Tensor values, std::span<const Matrix> readers, void* room)
   return operand;
 }
 
-void Ops::linear(Operand x, const Stack& stack, Tensor out) {
-  for (int first = 0; const Matrix& w : stack) {
-    device_.linear(x, w, out.slice_cols(first, w.outputs));
-    first += w.outputs;
-  }
-}
-
 void Ops::rms_norm(Tensor x, Tensor weight, float epsilon, Operand out) {
   if (fused("rmsnorm", [&] { device_.norm(x, {}, weight, weight.cols, epsilon, out); })) return;
   device_.norm(x, {}, {}, weight.cols, epsilon, out.values());
@@ -85,7 +78,7 @@ void Ops::residual_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, 
 void Ops::swiglu(Operand x, const Stack& gate_up, Tensor both, Operand out) {
   if (gate_up.size() == 1 && fused("swiglu", [&] { device_.linear_swiglu(x, gate_up[0], both, out); }))
     return;
-  linear(x, gate_up, both);
+  device_.linears(x, gate_up, both);
   device_.silu(both.slice_cols(0, out.cols), out);
   device_.multiply(out, both.slice_cols(out.cols, out.cols));
   device_.encode(out);

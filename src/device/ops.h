@@ -31,7 +31,6 @@ class Ops {
   // `values` as these matrices would read them. `room` is for the codes.
   Operand operand(Tensor values, std::span<const Matrix> readers, void* room) const;
 
-  void linear(Operand x, const Stack& stack, Tensor out);
   // Normalises each group of as many columns as `weight` has.
   void rms_norm(Tensor x, Tensor weight, float epsilon, Operand out);
   // That in place, then x *= silu(y).

@@ -69,7 +69,7 @@ void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass
 
 Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) {
   const Tensor all = projected(pass.rows(), weights.qkv);
-  run.ops.linear(hidden(run, all.rows, weights.qkv), weights.qkv, all);
+  run.device.linears(hidden(run, all.rows, weights.qkv), weights.qkv, all);
   const Tensor q = all.slice_cols(0, c_.q_width());
   const Tensor k = all.slice_cols(q.cols, c_.kv_width());
   if (weights.q_norm) {

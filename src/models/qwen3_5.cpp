@@ -200,7 +200,7 @@ class Hybrid final : public Model, DraftHead {
     const DeltaNet& delta = *layer.delta;
     const Tensor inputs = rows <= Recurrence::kFewRows ? delta.kept.top(rows).slice_cols(0, c_.delta_width())
                                                        : blocks_.projected(rows, delta.input);
-    run.ops.linear(blocks_.hidden(run, rows, delta.input), delta.input, inputs);
+    run.device.linears(blocks_.hidden(run, rows, delta.input), delta.input, inputs);
     const Operand mixed = blocks_.mixed(run, recur(run, layer, inputs), delta.output);
     run.ops.gated_norm(mixed, delta.norm, c_.epsilon, inputs.slice_cols(c_.delta.channels(), mixed.cols));
     return mixed;

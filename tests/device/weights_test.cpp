@@ -101,7 +101,7 @@ class Formats : public test::OnTarget {
     return made;
   }
 
-  // Blocks of different sizes, which E4M3 holds exactly.
+  // Rows and blocks of different sizes, which E4M3 holds exactly.
   Values inputs(int rows, int cols) {
     Values x(static_cast<std::size_t>(rows) * cols);
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -249,10 +249,7 @@ TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
           device_->linear(operand, reader.matrix, out);
           return read(out);
         };
-        // SwiGLU's codes skip a rounding, which moves a few to their neighbours.
-        const Values wanted = through(nullptr);
-        expect_near(through(room.get()), 1, &make == &makers.back() ? 0.06 : 0,
-                    [&](int i, int) { return wanted[i]; });
+        ASSERT_TRUE(through(room.get()) == through(nullptr)) << "maker " << &make - makers.data();
       }
     }
   }

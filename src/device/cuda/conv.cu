@@ -15,9 +15,9 @@ constexpr int head_slots(const RecurrenceSpec& spec) {
 }
 
 // A stronger decay would leave nothing more in float32, and would cost a chunk's running sum its precision.
-__device__ float log2_decay(float a, float a_log) {
+__device__ float log2_decay(float a, float rate) {
   const float softplus = fmaxf(a, 0) + log1pf(expf(-fabsf(a)));
-  return fmaxf(-1.44269504F * expf(a_log) * softplus, -32);
+  return fmaxf(-1.44269504F * rate * softplus, -32);
 }
 
 template <class T>
@@ -35,14 +35,14 @@ struct Window {
 template <class T>
 __global__ void __launch_bounds__(256) conv(DeltaView<T> view, Rows<T> a, Rows<T> b, Rows<float> all_taps,
                                             Rows<float> a_log, Rows<float> dt_bias, int rows_each) {
-  wait_for_inputs();
+  let_next_start();
   const RecurrenceSpec& spec = view.spec;
   const DeltaWork work(view.work);
   const int lane = threadIdx.x % kHeadLanes;
   const int slot = thread_item() / kHeadLanes % head_slots(spec);
   const int first = thread_item() / kHeadLanes / head_slots(spec) * rows_each;
   const int end = min(first + rows_each, work.count.rows);
-  if (first >= end) return;
+  if (first >= end) return wait_for_last();
 
   const int head = slot - 2 * spec.key_heads;  // of v; negative in q and k
   const bool active = head < spec.value_heads && lane * 8 < (head < 0 ? spec.key_dim : spec.value_dim);
@@ -52,11 +52,16 @@ __global__ void __launch_bounds__(256) conv(DeltaView<T> view, Rows<T> a, Rows<T
   Floats<kTaps> taps[8];
 #pragma unroll
   for (int i = 0; i < 8; ++i) taps[i] = all_taps.load<kTaps>(0, (col + i) * kTaps);
-  Window<T> next(view, work.rows[first], col);
+  const ConvRow first_item = work.rows[first];
+  const bool has_gates = head >= 0 && head < spec.value_heads && first + lane < end;
+  const int row = has_gates ? work.rows[first + lane].row : 0;
+  const float bias = has_gates ? dt_bias.data[head] : 0;
+  const float rate = has_gates ? expf(a_log.data[head]) : 0;
+  wait_for_last();
+  Window<T> next(view, first_item, col);
 
-  if (head >= 0 && head < spec.value_heads && first + lane < end) {
-    const int row = work.rows[first + lane].row;
-    const float decay = log2_decay(float(*a.at(row, head)) + dt_bias.data[head], a_log.data[head]);
+  if (has_gates) {
+    const float decay = log2_decay(float(*a.at(row, head)) + bias, rate);
     view.gates.store(row, 2 * head, Floats<2>{decay, 1 / (1 + expf(-float(*b.at(row, head))))});
   }
 

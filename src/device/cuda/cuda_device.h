@@ -41,6 +41,7 @@ class CudaDevice final : public Device {
   void embed(const Matrix& table, Indices tokens, Tensor out) override;
   void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
   void linear(Operand x, const Matrix& w, Tensor out) override;
+  void linears(Operand x, std::span<const Matrix> stack, Tensor out) override;
   void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) override;
   void linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
                    Operand out) override;

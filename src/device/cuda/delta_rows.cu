@@ -37,12 +37,13 @@ __device__ float advance(const Step<T>& step, Floats<8>& state) {
 // The blocks after the teams' store the history.
 template <class T>
 __global__ void __launch_bounds__(kThreads, 6) delta_rows(DeltaView<T> view, DeltaPhase phase, int teams) {
-  wait_for_inputs();
+  let_next_start();
   const RecurrenceSpec& spec = view.spec;
   const DeltaWork work(view.work);
   const int team_blocks = spec.value_heads * spec.value_dim / kColumns;
   const int team = blockIdx.x / team_blocks;
   if (team >= teams) {
+    wait_for_last();
     view.store_history(work, thread_item() - teams * team_blocks * kThreads);
     return;
   }
@@ -64,8 +65,14 @@ __global__ void __launch_bounds__(kThreads, 6) delta_rows(DeltaView<T> view, Del
     return step;
   };
 
-  for (int i = work.first_span(phase) + team; i < work.end_span(phase); i += teams) {
-    const RecurrentSpan span = work.spans[i];
+  const int first = work.first_span(phase) + team;
+  const RecurrentSpan first_span = first < work.end_span(phase) ? work.spans[first] : RecurrentSpan{};
+  if (active && first_span.from != 0)
+    prefetch(view.matrices.at(first_span.from - 1, column * spec.key_dim + element));
+  wait_for_last();
+
+  for (int i = first; i < work.end_span(phase); i += teams) {
+    const RecurrentSpan span = i == first ? first_span : work.spans[i];
     const int end = span.first + span.count;
     Floats<8> state{};
     if (active && span.from != 0) state = view.matrices.load(span.from - 1, column * spec.key_dim + element);

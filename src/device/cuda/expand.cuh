@@ -1,6 +1,7 @@
 // From narrow codes to pairs of 16-bit numbers, in registers.
 #pragma once
 
+#include "device/cuda/matrix.h"
 #include "device/cuda/mma.cuh"
 
 namespace ratoon::cuda {
@@ -61,19 +62,26 @@ __device__ std::uint32_t expand_int8(std::uint32_t word, int pair) {
 // small.
 constexpr float kFp4Shortfall = 128;
 
-// Two of a word's four group scales, for expand_fp4.
+// Two of a word's four group scales, which have no sign, for expand_fp4.
 template <class T>
 __device__ std::uint32_t expand_group_scales(std::uint32_t word, int pair) {
-  return multiply_pairs<T>(expand_fp8<T>(word, pair), Bits<T>::power_of_two(Bits<T>::kBias - 8));
+  const std::uint32_t fields = pick_bytes(word, 0, pair == 0 ? 0x4140 : 0x4342) << (Bits<T>::kMantissa - 3);
+  return multiply_pairs<T>(multiply_pairs<T>(fields, Bits<T>::power_of_two(Bits<T>::kBias - 7)),
+                           Bits<T>::power_of_two(Bits<T>::kBias - 8));
 }
 
-// Two of a word's eight codes, which lie as nibble_at says, times `scales`. The products are exact.
+// Two of a word's eight codes, which lie as fp4_bit_at says, times `scales`. The products are exact.
 template <class T>
 __device__ std::uint32_t expand_fp4(std::uint32_t word, int pair, std::uint32_t scales) {
-  constexpr int kField = Bits<T>::kMantissa - 1;
-  const int shift = 4 * pair + kField - 12;
-  const std::uint32_t sizes = (shift < 0 ? word >> -shift : word << shift) & Bits<T>::twice(7 << kField);
-  return multiply_pairs<T>(sizes | (word << 4 * pair & 0x80008000), scales);
+  std::uint32_t fields;
+  if constexpr (std::is_same_v<T, __half>) {
+    fields =
+        ((pair == 0 ? word >> 3 : word << (4 * pair - 3)) & 0x0e000e00) | (word << 4 * pair & 0x80008000);
+  } else {
+    fields = (pair == 3 ? (word & 0x001b001b) * 0x1084 : __funnelshift_l(word, word, rotation_of(pair))) &
+             0x81c081c0;
+  }
+  return multiply_pairs<T>(fields, scales);
 }
 
 }  // namespace ratoon::cuda

@@ -40,17 +40,30 @@ inline LaunchShape threads_for(std::int64_t count) {
 
 __device__ inline unsigned thread_item() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// Every kernel calls this before it touches what another may write. It first lets the next kernels be
-// scheduled, which hides the time that a launch takes, and lets a product start on its weights.
-__device__ inline void wait_for_inputs() {
+// Kernels overlap. One starts once the one before has let it, and then waits for that one's end, and so for
+// the ends of all before, until it touches what another may write. The host's work lists and the weights need
+// no wait.
+__device__ inline void let_next_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+__device__ inline void wait_for_last() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
+// Letting the next start first hides the time that a launch takes, and lets a product begin on its weights.
+__device__ inline void wait_for_inputs() {
+  let_next_start();
+  wait_for_last();
+}
+
+// Into the cache that all blocks share, so what another then writes is still seen.
 __device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
@@ -110,25 +123,21 @@ struct Rows {
 };
 
 struct Sum {
+  static constexpr float kNothing = 0;
   __device__ float operator()(float a, float b) const { return a + b; }
 };
 struct Max {
+  static constexpr float kNothing = -INFINITY;
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
 // Over each group of `Lanes` lanes. All of them get the result.
 template <int Lanes = 32, class Combine>
-__device__ float warp_reduce(float value, Combine combine, unsigned present = kAllLanes) {
+__device__ float warp_reduce(float value, Combine combine) {
 #pragma unroll
   for (int step = Lanes / 2; step > 0; step /= 2)
-    value = combine(value, __shfl_xor_sync(present, value, step));
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
   return value;
-}
-
-// The other half need not take part.
-template <class Combine>
-__device__ float half_warp_reduce(float value, Combine combine) {
-  return warp_reduce<16>(value, combine, 0xffffU << (threadIdx.x & 16));
 }
 
 // Over a block of whole warps, in a fixed order. A kernel may call it once for each Combine.
@@ -138,9 +147,8 @@ __device__ float block_reduce(float value, Combine combine) {
   value = warp_reduce(value, combine);
   if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
   __syncthreads();
-  value = partial[0];
-  for (int warp = 1; warp < blockDim.x / 32; ++warp) value = combine(value, partial[warp]);
-  return value;
+  value = threadIdx.x % 32 < blockDim.x / 32 ? partial[threadIdx.x % 32] : Combine::kNothing;
+  return warp_reduce(value, combine);
 }
 
 }  // namespace ratoon::cuda

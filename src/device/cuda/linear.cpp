@@ -27,12 +27,22 @@ bool CudaDevice::suits_hopper(const Matrix& w, int rows) const {
 
 bool CudaDevice::takes_codes(const Matrix& w, int rows) const {
   return suits_hopper(w, rows) && w.format.encoding == Encoding::fp8 && w.format.rounds_inputs &&
-         (w.format.block_rows == 0 || w.format.block_rows == kScaleBlock);
+         w.inputs <= kWidestCodes && (w.format.block_rows == 0 || w.format.block_rows == kScaleBlock);
 }
 
 void CudaDevice::linear(Operand x, const Matrix& w, Tensor out) {
   const Partials partials = product(x, w, out, {});
   if (partials.count > 0) add_partials(product_queue(), partials, out);
+}
+
+void CudaDevice::linears(Operand x, std::span<const Matrix> stack, Tensor out) {
+  if (dtype() == DType::float32 || x.rows > kFewProductRows) return Device::linears(x, stack, out);
+  for (int first = 0; const Matrix& w : stack) {
+    multiply_few_rows(product_queue(),
+                      {.x = x, .w = w, .out = out.slice_cols(first, w.outputs), .alongside = first > 0},
+                      multiprocessors_, shared_bytes_);
+    first += w.outputs;
+  }
 }
 
 void CudaDevice::linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight,
@@ -62,13 +72,13 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
       x.codes = scratch();
       encode(x);
     }
-    ProductCall call{x, w, out, ending.swiglu, ending.unpacked};
+    const ProductCall call{x, w, out, ending.swiglu, ending.unpacked};
     const hopper::Tiling tiling =
         hopper::plan(call, multiprocessors_, Blas::kWorkspaceBytes, ending.norm_follows);
     const Partials partials{static_cast<float*>(workspace().get()), tiling.splits > 1 ? tiling.splits : 0};
-    if (!tiling.writes_codes(call)) call.out = out.values();
+
     hopper::multiply(on, call, tiling, partials.sums);
-    if (call.out.codes == nullptr) encode(out);
+    encode(out);
     return partials;
   }
 

@@ -6,6 +6,7 @@
 namespace ratoon::cuda {
 
 constexpr int kFewProductRows = Recurrence::kFewRows;
+constexpr int kWidestCodes = 32768;  // one block holds a row while it finds its scale
 
 // A product's float32 sums, each over some of its inputs: [count][rows][outputs]. They add up to it.
 struct Partials {
@@ -16,15 +17,16 @@ struct Partials {
 struct ProductCall {
   Operand x;
   MatrixView w;
-  Operand out;
-  bool swiglu = false;    // of the product's halves
-  bool unpacked = false;  // the kernel before wrote the weights
+  Tensor out;
+  bool swiglu = false;     // of the product's halves
+  bool unpacked = false;   // the kernel before wrote the weights
+  bool alongside = false;  // the kernel before is a few-row product of the same x
 
   // How errors name it. A test can have the fused one refused, and leave the other.
   const char* name() const { return swiglu ? "swiglu" : "linear"; }
 };
 
-// For up to kFewProductRows rows of 16 bits, and any weights. It writes no codes.
+// For up to kFewProductRows rows of 16 bits, and any weights.
 void multiply_few_rows(const Queue& queue, const ProductCall& call, int multiprocessors,
                        std::size_t shared_bytes);
 

@@ -22,7 +22,7 @@ struct FewRows {
   int rows;
   MatrixView w;
   Tensor out;
-  bool swiglu;
+  bool swiglu, alongside;
   bool deep;   // its ring
   int rounds;  // the tiles of a team
 
@@ -47,27 +47,24 @@ struct Chunk {
     return kInBytes ? eight / 2 * 64 + 16 * t + eight % 2 * 8 : 32 * eight + 8 * t;
   }
 
-  // `units` are where the tile's begin.
-  __device__ static void fetch(const MatrixView& w, const std::uint8_t* const (&units)[2], unsigned chunk,
-                               std::uint32_t to) {
+  // From a unit's start to what this lane copies of its first chunk, and from there to the next chunk's.
+  __device__ static unsigned own_bytes(const MatrixView& w) {
     const unsigned lane = threadIdx.x % 32;
-#pragma unroll
-    for (int i = 0; i < 2; ++i, to += kUnitBytes) {
-      if constexpr (E == Encoding::nvfp4) {
-        const std::uint8_t* from = units[i] + (chunk * kTileBytes + 16 * lane);
-        copy_async(to + 16 * lane, from, true);
-        if (16 * lane < kTileBytes - kTileCodeBytes)
-          copy_async(to + kTileCodeBytes + 16 * lane, from + kTileCodeBytes, true);
-      } else {
-        const unsigned row_bytes = w.inputs * (kInBytes ? 1 : 2);
-        const unsigned byte = 128 * chunk + lane % 8 * 16;
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const unsigned row = 4 * half + lane / 8;
-          copy_async(to + place(row, lane % 8), units[i] + (row * row_bytes + min(byte, row_bytes - 16)),
-                     byte < row_bytes);
-        }
-      }
+    return E == Encoding::nvfp4 ? 16 * lane : lane / 8 * w.inputs * (kInBytes ? 1 : 2) + lane % 8 * 16;
+  }
+  static constexpr int kStepBytes = E == Encoding::nvfp4 ? kTileBytes : 128;
+
+  // Of one unit. `left` is how many inputs there are from the chunk's start on.
+  __device__ static void fetch(const MatrixView& w, const std::uint8_t* from, int left, std::uint32_t to) {
+    const unsigned lane = threadIdx.x % 32;
+    if constexpr (E == Encoding::nvfp4) {
+      copy_async_if(left > 0, to + 16 * lane, from);
+      copy_async_if(left > 0 && 16 * lane < kTileBytes - kTileCodeBytes, to + kTileCodeBytes + 16 * lane,
+                    from + kTileCodeBytes);
+    } else {
+      const bool inside = static_cast<int>(lane % 8) * kInputs / 8 < left;
+      copy_async(to + place(lane / 8, lane % 8), from, inside);
+      copy_async(to + place(4 + lane / 8, lane % 8), from + w.inputs * (kInBytes ? 4U : 8U), inside);
     }
   }
 
@@ -134,30 +131,50 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
   const int ring_bytes = (call.deep ? Chunk::stages(true) : Chunk::stages(false)) * Chunk::kStageBytes;
   char* const own = ring + place * Chunk::kBytes;
 
-  int tile_ahead = first_tile;
-  int chunk_ahead = warp;
-  const std::uint8_t* units_ahead[2] = {w.codes + call.unit(first_tile, 0) * w.unit_bytes(),
-                                        w.codes + call.unit(first_tile, 1) * w.unit_bytes()};
-  const unsigned round_bytes = call.unit(kTeams, 0) * w.unit_bytes();
+  const int steps = ceil_div(chunks, kWarps);
+  constexpr int kStepInputs = kWarps * Chunk::kInputs;
+
+  // Where the ring is being filled from.
+  int tile_ahead = first_tile - kTeams;
+  int steps_ahead = 0;
+  int left_ahead;
+  const std::uint8_t* from[2];
   const auto fetch = [&](int stage) {
-    if (tile_ahead < end_tile && chunk_ahead < chunks)
-      Chunk::fetch(w, units_ahead, chunk_ahead, shared_address(own + stage));
+    if (steps_ahead-- == 0) {
+      tile_ahead += kTeams;
+      steps_ahead = steps - 1;
+      left_ahead = tile_ahead < end_tile ? w.inputs - warp * Chunk::kInputs : 0;
+#pragma unroll
+      for (int i = 0; i < 2; ++i)
+        from[i] = w.codes + call.unit(tile_ahead, i) * w.unit_bytes() +
+                  (warp * Chunk::kStepBytes + Chunk::own_bytes(w));
+    }
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      Chunk::fetch(w, from[i], left_ahead, shared_address(own + stage + i * Chunk::kUnitBytes));
+      from[i] += kWarps * Chunk::kStepBytes;
+    }
+    left_ahead -= kStepInputs;
     end_copy_group();
-    chunk_ahead += kWarps;
-    if (chunk_ahead - warp < chunks) return;
-    chunk_ahead = warp;
-    tile_ahead += kTeams;
-    units_ahead[0] += round_bytes;
-    units_ahead[1] += round_bytes;
   };
 #pragma unroll 1
   for (int stage = 0; stage < ring_bytes; stage += Chunk::kStageBytes) fetch(stage);
 
-  // Rows past the last repeat it, and inputs past the last meet zeros.
+  // Rows past the last repeat it. Past the last input x keeps what it had, and meets zeros.
+  const int first_col = warp * Chunk::kInputs + Chunk::input_of(0, lane % 4);
   const T* x_rows[Eights];
 #pragma unroll
-  for (int i = 0; i < Eights; ++i)
-    x_rows[i] = call.x.at(min(8 * i + static_cast<int>(lane) / 4, call.rows - 1));
+  for (int j = 0; j < Eights; ++j)
+    x_rows[j] = call.x.at(min(8 * j + static_cast<int>(lane) / 4, call.rows - 1), first_col);
+  uint4 x[Chunk::kInputs / 32][Eights] = {};
+  const auto load_x = [&](int i, int step) {
+    const unsigned col = step * kStepInputs;
+#pragma unroll
+    for (int j = 0; j < Eights; ++j) {
+      if (static_cast<int>(col) + Chunk::input_of(i, 0) < w.inputs - first_col)
+        x[i][j] = *reinterpret_cast<const uint4*>(x_rows[j] + col + Chunk::input_of(i, 0));
+    }
+  };
 
   for (int round = 0, stage = 0; round < call.rounds; ++round) {
     const int tile = first_tile + kTeams * round;
@@ -172,17 +189,19 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
       if (E != Encoding::plain && !blocks) scales[i] = w.scales[output];
       if (w.bias) biases[i] = static_cast<const T*>(w.bias)[output];
     }
-    if (round == 0) wait_for_inputs();
+    if (round == 0) {
+      // A product that is to run alongside this one must not start before x is ready. It then only has to
+      // forget what its cache held.
+      call.alongside ? __threadfence() : wait_for_last();
+      let_next_start();
+#pragma unroll
+      for (int i = 0; i < Chunk::kInputs / 32; ++i) load_x(i, 0);
+    }
 
     float sums[Eights][4] = {};
-    for (int chunk = warp;; chunk += kWarps) {
-      uint4 x[Chunk::kInputs / 32][Eights];
-#pragma unroll
-      for (int i = 0; i < Chunk::kInputs / 32; ++i) {
-        const unsigned col = min(chunk * Chunk::kInputs + Chunk::input_of(i, lane % 4), w.inputs - 8);
-#pragma unroll
-        for (int j = 0; j < Eights; ++j) x[i][j] = *reinterpret_cast<const uint4*>(x_rows[j] + col);
-      }
+    for (int step = 0;; ++step) {
+      const int chunk = step * kWarps + warp;
+      const int next = step + 1 == steps ? 0 : step + 1;
       call.deep ? wait_for_copy_groups<Chunk::stages(true) - 1>()
                 : wait_for_copy_groups<Chunk::stages(false) - 1>();
       __syncwarp();
@@ -202,13 +221,17 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
             multiply_add<T>(E == Encoding::fp8 ? more[j] : sums[j], weights, i % 2 == 0 ? eight.x : eight.z,
                             i % 2 == 0 ? eight.y : eight.w);
           }
+          if (i % 2 == 1) load_x(i / 2, next);
         }
 #pragma unroll
         for (int i = 0; i < 4 * Eights && E == Encoding::fp8; ++i)
           sums[i / 4][i % 4] = fmaf(more[i / 4][i % 4], factors[i % 4 / 2], sums[i / 4][i % 4]);
+      } else {
+#pragma unroll
+        for (int i = 0; i < Chunk::kInputs / 32; ++i) load_x(i, next);
       }
       __syncwarp();
-      if (chunk - warp + kWarps >= chunks) break;
+      if (next == 0) break;
       fetch(stage);
       stage = stage + Chunk::kStageBytes == ring_bytes ? 0 : stage + Chunk::kStageBytes;
     }
@@ -237,6 +260,7 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
                               float(biases[i / 2]));
     store(call, tile, 8 * warp, totals);
   }
+  if (call.alongside) wait_for_last();
 }
 
 template <class T, Encoding E>
@@ -247,7 +271,7 @@ void launch_for(const Queue& queue, const ProductCall& call, int multiprocessors
   const LaunchShape shape{static_cast<unsigned>(ceil_div(groups, rounds)), 32 * kWarps * kTeams,
                           std::size_t{Chunk<E>::kStageBytes} * Chunk<E>::stages(deep)};
   launch(queue, call.name(), call.x.rows <= 8 ? few_rows_kernel<T, E, 1> : few_rows_kernel<T, E, 2>, shape,
-         {call.x, call.x.rows, call.w, call.out, call.swiglu, deep, rounds});
+         {call.x, call.x.rows, call.w, call.out, call.swiglu, call.alongside, deep, rounds});
 }
 
 }  // namespace

@@ -4,6 +4,21 @@
 namespace ratoon::cuda {
 namespace {
 
+// `nibbles` has eight codes, the first lowest.
+__device__ void store_fp4(const MatrixView& w, int output, int input, std::uint32_t nibbles,
+                          unsigned group_scale) {
+  std::uint32_t word = 0;
+#pragma unroll
+  for (int bit = 0; bit < 32; ++bit) {
+    const int at = w.format.type == DType::float16 ? fp4_bit_at(DType::float16, bit / 4, bit % 4)
+                                                   : fp4_bit_at(DType::bfloat16, bit / 4, bit % 4);
+    word |= (nibbles >> bit & 1) << at;
+  }
+  const TilePlace place(w, output, input);
+  *place.word = word;
+  if (input % kGroup == 0) *place.group_scale = group_scale & 0x7f;
+}
+
 // A block for each row.
 template <class T>
 __global__ void quantise_kernel(Rows<T> from, int first, MatrixView w) {
@@ -26,12 +41,10 @@ __global__ void quantise_kernel(Rows<T> from, int first, MatrixView w) {
     if (w.format.encoding == Encoding::nvfp4) {
       const unsigned group_scale =
           group_scale_code(fmaxf(largest(values), largest(from.load(blockIdx.x, col ^ 8))), scale);
-      std::uint32_t word = 0;
+      std::uint32_t nibbles = 0;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) word |= group_code(values.values[i], group_scale, scale) << nibble_at(i);
-      const TilePlace place(w, output, col);
-      *place.word = word;
-      if (col % kGroup == 0) *place.group_scale = group_scale;
+      for (int i = 0; i < 8; ++i) nibbles |= group_code(values.values[i], group_scale, scale) << 4 * i;
+      store_fp4(w, output, col, nibbles, group_scale);
       continue;
     }
     Pack<std::uint8_t, 8> codes;
@@ -49,13 +62,7 @@ __global__ void tile_kernel(const std::uint32_t* words, const std::uint8_t* grou
   const int row = thread_item() / (w.inputs / 8);
   const int col = thread_item() % (w.inputs / 8) * 8;
   wait_for_inputs();
-  if (row >= rows) return;
-  std::uint32_t word = 0;
-#pragma unroll
-  for (int i = 0; i < 8; ++i) word |= (words[thread_item()] >> 4 * i & 15) << nibble_at(i);
-  const TilePlace place(w, first + row, col);
-  *place.word = word;
-  if (col % kGroup == 0) *place.group_scale = group_scales[thread_item() / 2];
+  if (row < rows) store_fp4(w, first + row, col, words[thread_item()], group_scales[thread_item() / 2]);
 }
 
 template <class T>

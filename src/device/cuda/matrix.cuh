@@ -1,8 +1,7 @@
 // Reaching eight weights of a matrix at a time, in any format.
 #pragma once
 
-#include "device/cuda/kernel.cuh"
-#include "device/cuda/matrix.h"
+#include "device/cuda/expand.cuh"
 
 namespace ratoon::cuda {
 
@@ -32,10 +31,15 @@ __device__ Floats<8> load_weights(const MatrixView& w, int output, int input) {
   Floats<8> values;
   if (w.format.encoding == Encoding::nvfp4) {
     const TilePlace place(w, output, input);
+    using Half = std::conditional_t<std::is_same_v<T, __half>, __half, __nv_bfloat16>;
     const std::uint32_t word = *place.word;
-    const float group_scale = fp8_value(*place.group_scale);
+    const std::uint32_t scales = broadcast<Half>(expand_group_scales<Half>(*place.group_scale, 0), 0);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) values.values[i] = fp4_value(word >> nibble_at(i) & 15) * group_scale;
+    for (int i = 0; i < 4; ++i) {
+      const std::uint32_t pair = expand_fp4<Half>(word, i, scales);
+      values.values[2 * i] = float(reinterpret_cast<const Pair<Half>&>(pair).x) * kFp4Shortfall;
+      values.values[2 * i + 1] = float(reinterpret_cast<const Pair<Half>&>(pair).y) * kFp4Shortfall;
+    }
   } else {
     const Pack<std::uint8_t, 8> codes = eight_at<std::uint8_t>(w, output, input);
 #pragma unroll

@@ -16,8 +16,17 @@ constexpr int kUnit = 8;
 constexpr int kTileCodeBytes = kUnit * kScaleBlock / 2;
 constexpr int kTileBytes = kTileCodeBytes + kUnit * kScaleBlock / kGroup;
 
-// Where a word keeps its input number `i`. One shift then brings two neighbours to the tops of its halves.
-constexpr int nibble_at(int i) { return i % 2 * 16 + 12 - i / 2 * 4; }
+// A word holds four pairs of codes. In float16 each pair is a nibble of each half. Otherwise their bits are
+// scattered so that bfloat16's fields are reached in fewer steps: three pairs by these rotations, and the
+// last by one product. This is where a word keeps a bit of its input number `i`.
+constexpr int rotation_of(int pair) { return pair == 0 ? 0 : 7 + 3 * pair; }
+
+constexpr int fp4_bit_at(DType type, int i, int bit) {
+  const int half = i % 2 * 16;
+  if (type == DType::float16) return half + 12 - i / 2 * 4 + bit;
+  if (i / 2 == 3) return half + (0x3104 >> 4 * bit & 15);
+  return (half + (bit == 3 ? 15 : 6 + bit) - rotation_of(i / 2)) & 31;
+}
 
 struct MatrixView {
   MatrixView(const Matrix& matrix)

@@ -34,8 +34,12 @@ __device__ inline void copy_async(std::uint32_t to, const void* from, bool valid
                : "memory");
 }
 
-__device__ inline void copy_word_async(std::uint32_t to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+// Unless `wanted`, it writes nothing either.
+__device__ inline void copy_async_if(bool wanted, std::uint32_t to, const void* from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(to),
+      "l"(from), "r"(int{wanted})
+      : "memory");
 }
 
 // These are for this thread's copies.

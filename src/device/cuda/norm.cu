@@ -63,16 +63,17 @@ __global__ void __launch_bounds__(1024) norm_kernel(Rows<T> x, Delta<T> delta, R
   }
   const float factor = rsqrtf(block_reduce(squares, Sum()) / group + epsilon);
 
+// Every thread takes the first turn, in which the block may meet.
 #pragma unroll 1
-  for (int col = first; col < round_up(group, kScaleBlock); col += blockDim.x * 8) {
-    if (col != first) kept = col < group ? x.load(row, start + col) : Floats<8>{};
-    if (kScale && col != first && col < group) weights = weight.load(0, col);
+  for (int col = first; col == first || col < group; col += blockDim.x * 8) {
+    if (col != first) kept = x.load(row, start + col);
+    if (kScale && col != first) weights = weight.load(0, col);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       kept.values[i] *= factor;
       if (kScale) kept.values[i] = float(T(kept.values[i])) * weights.values[i];
     }
-    out.store(row, start + col, kept, col < group);
+    out.store(row, col < group ? start + col : out.cols, {cast<T>(kept)});
   }
 }
 
@@ -86,23 +87,22 @@ void add_partials(const Queue& queue, Partials partials, const Tensor& out) {
 }
 
 void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) {
-  // A group's edge need not be a block's.
-  const bool whole = group == x.cols;
-  normalise(x, delta, {}, weight, group, epsilon, whole ? out : Operand(out.values()));
-  if (!whole) encode(out);
+  normalise(x, delta, {}, weight, group, epsilon, out);
 }
 
 void CudaDevice::normalise(const Tensor& x, const Tensor& delta, Partials partials, const Tensor& weight,
                            int group, float epsilon, const Operand& out) {
   const unsigned groups = x.cols / group;
   const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), 1024U)};
+  const bool holds_row = x.cols == group && x.cols <= 8 * static_cast<int>(shape.threads);
   with_type(x.type, [&]<class T>(T) {
     const auto kernel = delta    ? norm_kernel<T, true, true>
                         : weight ? norm_kernel<T, false, true>
                                  : norm_kernel<T, false, false>;
     launch(queue(), "norm", kernel, shape, x, {delta, partials, x.rows, x.cols}, weight, group, groups,
-           epsilon, out);
+           epsilon, holds_row ? out : Operand(out.values()));
   });
+  if (!holds_row) encode(out);
 }
 
 }  // namespace ratoon::cuda

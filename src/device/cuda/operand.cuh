@@ -1,16 +1,9 @@
-// Writing an Operand. Its codes are E4M3, [rows][cols], and then their scales, [block][rows].
+// Writing an Operand. Its codes are E4M3, [rows][cols], and then a float32 scale for each row.
 #pragma once
 
 #include "device/cuda/kernel.cuh"
 
 namespace ratoon::cuda {
-
-// So many lanes hold a block of a row, 8 values each.
-constexpr int kBlockLanes = kScaleBlock / 8;
-// Products divide by scales.
-constexpr float kLeastScale = 1e-12F;
-
-__device__ inline float block_scale(float peak) { return fmaxf(peak * (1 / kLargestFp8), kLeastScale); }
 
 __device__ inline std::uint32_t fp8_pair(float low, float high) {
 #if __CUDA_ARCH__ >= 890
@@ -37,24 +30,31 @@ struct OperandView {
         only_codes(x.only_codes) {}
 
   __device__ std::uint8_t* code_at(int row, int col) const { return codes + std::int64_t{row} * cols + col; }
-  __device__ float* scale_at(int row, int block) const {
-    return reinterpret_cast<float*>(code_at(rows, 0)) + block * rows + row;
-  }
+  __device__ float* scales() const { return reinterpret_cast<float*>(code_at(rows, 0)); }
 
-  // Where there are codes, all the lanes of a block must call it, those past its end with zeros.
-  __device__ void store(int row, int col, Floats<8> x, bool inside) const {
-    if (inside && !only_codes) values.store(row, col, x);
+  // A thread's eights, from `first` on and a block's width apart. Where there are codes, the block must hold
+  // the whole row, with zeros past its end.
+  template <int Count>
+  __device__ __forceinline__ void store(int row, int first, const Pack<T, 8> (&eights)[Count]) const {
+    const auto col = [&](int i) { return first + i * 8 * static_cast<int>(blockDim.x); };
+    float peak = 0;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if (col(i) < cols && !only_codes) *reinterpret_cast<Pack<T, 8>*>(values.at(row, col(i))) = eights[i];
+      peak = fmaxf(peak, largest(cast<float>(eights[i])));
+    }
     if (codes == nullptr) return;
-    x = cast<float>(cast<T>(x));
-    const float scale = block_scale(half_warp_reduce(largest(x), Max()));
-    if (!inside) return;
+    const float scale = row_scale(Encoding::fp8, block_reduce(peak, Max()));
+    if (threadIdx.x == 0) scales()[row] = scale;
     const float factor = __fdividef(1, scale);
-    const auto four = [&](int i) {
-      return fp8_pair(x.values[i] * factor, x.values[i + 1] * factor) |
-             fp8_pair(x.values[i + 2] * factor, x.values[i + 3] * factor) << 16;
-    };
-    *reinterpret_cast<uint2*>(code_at(row, col)) = {four(0), four(4)};
-    if (col % kScaleBlock == 0) *scale_at(row, col / kScaleBlock) = scale;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const auto two = [&](int j) {
+        return fp8_pair(float(eights[i].values[j]) * factor, float(eights[i].values[j + 1]) * factor);
+      };
+      if (col(i) < cols)
+        *reinterpret_cast<uint2*>(code_at(row, col(i))) = {two(0) | two(2) << 16, two(4) | two(6) << 16};
+    }
   }
 };
 

@@ -1,10 +1,6 @@
 // A block stays on its multiprocessor and takes tile after tile. One thread keeps a ring of stages full,
 // starting with weights while the kernels before it still run. Two groups of four warps each multiply 64
 // rows.
-//
-// In FP8 every step has scales of its own. A second set of sums would not fit in the registers, so the one
-// set is kept in the units of the present step, and is rescaled between steps while the other group
-// multiplies. A warp of its own works out the ratios.
 #include <algorithm>
 #include <utility>
 
@@ -17,7 +13,7 @@ namespace ratoon::cuda::hopper {
 namespace {
 
 constexpr int kWarps = 8;  // that multiply
-constexpr int kThreads = 32 * (kWarps + 2);
+constexpr int kThreads = 32 * (kWarps + 1);
 
 template <class T>
 struct Tiled {
@@ -65,8 +61,7 @@ template <int Half>
 struct Ring {
   static constexpr int kStageBytes = (kTileRows + 2 * Half) * kStepBytes;
   static constexpr int kStages = (200 << 10) / kStageBytes;
-  static constexpr int kRatioBytes = kTileRows * sizeof(float2);
-  static constexpr int kBytes = kStages * (kStageBytes + kRatioBytes + 24);
+  static constexpr int kBytes = kStages * (kStageBytes + 16);
 
   std::uint32_t base;
   int stage = 0;
@@ -74,13 +69,8 @@ struct Ring {
 
   __device__ std::uint32_t x() const { return base + stage * kStageBytes; }
   __device__ std::uint32_t w(int half) const { return x() + (kTileRows + half * Half) * kStepBytes; }
-  // For each row, what each half's sums are multiplied by after the step.
-  __device__ float2* ratios() const {
-    return static_cast<float2*>(__cvta_shared_to_generic(base + kStages * kStageBytes + stage * kRatioBytes));
-  }
-  __device__ Barrier full() const { return {base + kStages * (kStageBytes + kRatioBytes) + 24 * stage}; }
+  __device__ Barrier full() const { return {base + kStages * kStageBytes + 16 * stage}; }
   __device__ Barrier empty() const { return {full().address + 8}; }
-  __device__ Barrier scaled() const { return {full().address + 16}; }
   __device__ void advance() {
     lap ^= stage + 1 == kStages ? 1 : 0;
     stage = stage + 1 == kStages ? 0 : stage + 1;
@@ -113,60 +103,19 @@ __device__ void supply(const Tiled<T>& call, Ring<Half> ring) {
   });
 }
 
-// The scales of a step, for a lane's rows and the tile's two halves. After the last they are 1.
-struct StepScales {
-  float rows[kTileRows / 32];
-  float halves[2];
-
-  template <class T>
-  __device__ void load(const Tiled<T>& call, const Item& item, int step) {
-    const bool inside = step < item.end;
-#pragma unroll
-    for (int i = 0; i < kTileRows / 32; ++i) {
-      const int row = item.row + 32 * i + threadIdx.x % 32;
-      rows[i] = inside && row < call.x.rows ? *call.x.scale_at(row, step) : 1;
-    }
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const unsigned output = min(i == 0 ? item.outputs.x : item.outputs.y, call.w.outputs - 1);
-      halves[i] = inside && call.w.format.block_rows > 0
-                      ? call.w.scales[output / kScaleBlock * call.steps + step]
-                      : 1;
-    }
-  }
-
-  __device__ float of(int row, int half) const { return rows[row] * fmaxf(halves[half], kLeastScale); }
-};
-
-template <class T, int Half>
-__device__ void supply_ratios(const Tiled<T>& call, Ring<Half> ring) {
-  constexpr int kAtOnce = 6;
-  wait_for_inputs();
-  for_each_item(call, [&](const Item& item) {
-    for (int first = item.begin; first < item.end; first += kAtOnce) {
-      StepScales steps[kAtOnce + 1];
-#pragma unroll
-      for (int i = 0; i <= kAtOnce; ++i) steps[i].load(call, item, first + i);
-#pragma unroll
-      for (int i = 0; i < kAtOnce && first + i < item.end; ++i, ring.advance()) {
-        ring.empty().wait(ring.lap ^ 1);
-#pragma unroll
-        for (int row = 0; row < kTileRows / 32; ++row) {
-          const auto ratio = [&](int half) {
-            return __fdividef(steps[i].of(row, half), steps[i + 1].of(row, half));
-          };
-          ring.ratios()[32 * row + threadIdx.x % 32] = {ratio(0), ratio(1)};
-        }
-        __syncwarp();
-        if (threadIdx.x % 32 == 0) ring.scaled().arrive_expecting(0);
-      }
-    }
-  });
+// Where every step's weights have scales of their own, a second set of sums would not fit in the registers.
+// So the one set is kept in the units of the present step. These take each half from those to the next
+// step's, or to 1.
+template <class T>
+__device__ float2 ratios_after(const Tiled<T>& call, const Item& item, int step) {
+  const auto scale = [&](int output, int at) {
+    return at < item.end
+               ? fmaxf(call.w.scales[min(output, call.w.outputs - 1) / kScaleBlock * call.steps + at], 1e-20F)
+               : 1;
+  };
+  const auto ratio = [&](int output) { return __fdividef(scale(output, step), scale(output, step + 1)); };
+  return {ratio(item.outputs.x), ratio(item.outputs.y)};
 }
-
-// The groups take turns to issue a step, or they would end together and leave the tensor cores idle.
-__device__ void await_turn() { asm volatile("bar.sync %0, 256;" ::"r"(1 + threadIdx.x / 128) : "memory"); }
-__device__ void pass_turn() { asm volatile("bar.arrive %0, 256;" ::"r"(2 - threadIdx.x / 128) : "memory"); }
 
 template <class In, int Half>
 __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& ring) {
@@ -197,10 +146,7 @@ __device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, S
   const OperandView<T>& out = call.out;
   if (call.swiglu) {
     sums.template swiglu<kFp8>();
-    if constexpr (kFp8 && Half == kScaleBlock) {
-      if (out.codes) sums.store_codes(out, item.col);
-    }
-    if (!out.only_codes) sums.template store<Half / 8>(out, item.col);
+    sums.template store<Half / 8>(out, item.col);
   } else if (call.tiling.splits > 1) {
     sums.store_floats(call.partials + item.split * out.rows * out.cols, out.rows, out.cols, item.col);
   } else {
@@ -214,7 +160,7 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
   const auto release = [&](Barrier empty) {
     if (lane < call.tiling.cluster) empty.arrive_at(lane);
   };
-  if (kFp8 && call.tiling.turns && threadIdx.x >= 128) pass_turn();
+
   for_each_item(call, [&](const Item& item) {
     // These would otherwise come from memory while the tile waits to end.
     const int output =
@@ -224,26 +170,28 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
     wait_for_inputs();
 
     Sums<T, Half> sums{item.row + static_cast<int>(threadIdx.x) / 32 * 16 + lane / 4};
-    if constexpr (kFp8) {
+    const float row_scales[2] = {kFp8 ? call.x.scales()[min(sums.row, call.x.rows - 1)] : 1,
+                                 kFp8 ? call.x.scales()[min(sums.row + 8, call.x.rows - 1)] : 1};
+    if (kFp8 && kScaleBlock % Half == 0 && call.w.format.block_rows > 0) {
+      float2 ratios;  // each lane has a step's
       for (int step = item.begin; step < item.end; ++step, ring.advance()) {
+        const int turn = (step - item.begin) % 32;
+        if (turn == 0) ratios = ratios_after(call, item, step + lane);
+        const float halves[2] = {__shfl_sync(kAllLanes, ratios.x, turn),
+                                 __shfl_sync(kAllLanes, ratios.y, turn)};
         ring.full().wait(ring.lap);
-        if (call.tiling.turns) await_turn();
         multiply_step<Fp8>(sums.values, ring);
-        if (call.tiling.turns) pass_turn();
-        ring.scaled().wait(ring.lap);
-        const float2 ratios[2] = {ring.ratios()[sums.row - item.row], ring.ratios()[sums.row - item.row + 8]};
         wait_for_product_groups<0>();
         pin<Half>(sums.values);
         release(ring.empty());
 #pragma unroll
-        for (int i = 0; i < Half; ++i)
-          sums.values[i] *= i < Half / 2 ? ratios[i / 2 % 2].x : ratios[i / 2 % 2].y;
+        for (int i = 0; i < Half; ++i) sums.values[i] *= halves[i / (Half / 2)];
       }
     } else {
       Barrier last{};
       for (int step = item.begin; step < item.end; ++step, ring.advance()) {
         ring.full().wait(ring.lap);
-        multiply_step<T>(sums.values, ring);
+        multiply_step<std::conditional_t<kFp8, Fp8, T>>(sums.values, ring);
         wait_for_product_groups<1>();
         if (step > item.begin) release(last);
         last = ring.empty();
@@ -252,6 +200,8 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
       pin<Half>(sums.values);
       release(last);
     }
+#pragma unroll
+    for (int i = 0; i < Half && kFp8; ++i) sums.values[i] *= row_scales[i / 2 % 2];
     finish<T, kFp8>(call, item, sums);
   });
 }
@@ -265,7 +215,7 @@ __device__ void run_block(const Tiled<T>& call) {
     prefetch_map(call.x_map);
     for (Ring<Half> place = ring; place.lap == 0; place.advance()) {
       place.full().start(1);
-      place.scaled().start(1);
+
       place.empty().start(kWarps * call.tiling.cluster);
     }
     publish_barriers();
@@ -276,8 +226,6 @@ __device__ void run_block(const Tiled<T>& call) {
     consume<T, kFp8>(call, ring);
   } else if (threadIdx.x == 32 * kWarps) {
     supply(call, ring);
-  } else if (kFp8 && threadIdx.x / 32 == kWarps + 1) {
-    supply_ratios(call, ring);
   }
   __syncwarp();
   // The other block may still signal to this one.
@@ -311,7 +259,7 @@ void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling,
     const Tiled<T> tiled{x_map,
                          w_map,
                          x,
-                         call.out,
+                         Operand(call.out),
                          w,
                          tiling,
                          partials,

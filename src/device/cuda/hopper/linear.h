@@ -19,17 +19,11 @@ struct Tiling {
   int cluster = 1;  // 2 if blocks work in pairs, one tile above the other, and share their weights
   int splits = 1;   // of the inputs; with several, the result is Partials
   int blocks = 0;
-  bool turns = true;
 
   int cols(const ProductCall& call) const { return call.swiglu ? half : 2 * half; }
   int row_groups(const ProductCall& call) const { return ceil_div(call.x.rows, cluster * kTileRows); }
   int items(const ProductCall& call) const {
     return row_groups(call) * ceil_div(call.out.cols, cols(call)) * splits;
-  }
-  // Whether a tile's results are one block of an Operand's codes.
-  bool writes_codes(const ProductCall& call) const {
-    return call.swiglu && !call.w.format.is_plain() && half == kScaleBlock &&
-           call.out.cols % kScaleBlock == 0;
   }
 };
 

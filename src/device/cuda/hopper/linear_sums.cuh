@@ -1,7 +1,7 @@
 // What becomes of a tile's sums: scales and biases, SwiGLU, and the way to memory.
 #pragma once
 
-#include "device/cuda/expand.cuh"
+#include "device/cuda/mma.cuh"
 #include "device/cuda/operand.cuh"
 
 namespace ratoon::cuda::hopper {
@@ -79,35 +79,6 @@ struct Sums {
         const int eight = first + threadIdx.x % 4;
         if (row + 8 * below < out.rows && eight < Eights && col + 8 * eight < out.cols)
           *reinterpret_cast<uint4*>(to + 8 * first) = {words[0], words[1], words[2], words[3]};
-      }
-    }
-  }
-
-  // Of the first half, which is one whole block.
-  __device__ __forceinline__ void store_codes(const OperandView<T>& out, int col) {
-#pragma unroll
-    for (int below = 0; below < 2; ++below) {
-      float peak = 0;
-#pragma unroll
-      for (int i = 0; i < 2 * kEights; ++i) peak = fmaxf(peak, fabsf(pair(i / 2, below)[i % 2]));
-      const float scale = block_scale(warp_reduce<4>(peak, Max()));
-      const float factor = __fdividef(1, scale);
-      const bool inside = row + 8 * below < out.rows;
-      if (inside && threadIdx.x % 4 == 0) *out.scale_at(row + 8 * below, col / kScaleBlock) = scale;
-      const auto codes = [&](int eight) {
-        return fp8_pair(pair(eight, below)[0] * factor, pair(eight, below)[1] * factor);
-      };
-#pragma unroll
-      for (int first = 0; first < kEights; first += 8) {
-        std::uint32_t words[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i)
-          words[i] = pick_bytes(codes(first + 2 * i), codes(first + 2 * i + 1), 0x5410);
-        transpose_in_quad(words);
-        if (!inside) continue;
-        *reinterpret_cast<uint4*>(out.code_at(row + 8 * below, col + 8 * first + threadIdx.x % 4 * 16)) = {
-            pick_bytes(words[0], words[1], 0x5410), pick_bytes(words[2], words[3], 0x5410),
-            pick_bytes(words[0], words[1], 0x7632), pick_bytes(words[2], words[3], 0x7632)};
       }
     }
   }
