@@ -16,11 +16,18 @@ namespace {
 constexpr int kTeams = 3;
 constexpr int kWarps = 8;  // of a team
 
+// The compiler would rather work a value out again at each step than keep it, unless it cannot see how.
+template <class Value>
+__device__ Value held(Value value) {
+  return __shfl_sync(kAllLanes, value, threadIdx.x % 32);
+}
+
 template <class T>
 struct FewRows {
   Rows<T> x;
   int rows;
   MatrixView w;
+  unsigned unit_bytes;
   Tensor out;
   bool swiglu, alongside;
   bool deep;   // its ring
@@ -129,7 +136,8 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
   const int first_tile = blockIdx.x * kTeams * call.rounds + place / kWarps;
   const int end_tile = min(first_tile + kTeams * call.rounds, tiles);
   const int ring_bytes = (call.deep ? Chunk::stages(true) : Chunk::stages(false)) * Chunk::kStageBytes;
-  char* const own = ring + place * Chunk::kBytes;
+  const std::uint32_t own = __shfl_sync(kAllLanes, shared_address(ring) + place * Chunk::kBytes, 0);
+  const auto own_at = [&](int byte) { return static_cast<char*>(__cvta_shared_to_generic(own + byte)); };
 
   const int steps = ceil_div(chunks, kWarps);
   constexpr int kStepInputs = kWarps * Chunk::kInputs;
@@ -146,12 +154,12 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
       left_ahead = tile_ahead < end_tile ? w.inputs - warp * Chunk::kInputs : 0;
 #pragma unroll
       for (int i = 0; i < 2; ++i)
-        from[i] = w.codes + call.unit(tile_ahead, i) * w.unit_bytes() +
+        from[i] = w.codes + std::size_t{call.unit_bytes} * static_cast<unsigned>(call.unit(tile_ahead, i)) +
                   (warp * Chunk::kStepBytes + Chunk::own_bytes(w));
     }
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      Chunk::fetch(w, from[i], left_ahead, shared_address(own + stage + i * Chunk::kUnitBytes));
+      Chunk::fetch(w, from[i], left_ahead, own + stage + i * Chunk::kUnitBytes);
       from[i] += kWarps * Chunk::kStepBytes;
     }
     left_ahead -= kStepInputs;
@@ -162,17 +170,19 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
 
   // Rows past the last repeat it. Past the last input x keeps what it had, and meets zeros.
   const int first_col = warp * Chunk::kInputs + Chunk::input_of(0, lane % 4);
-  const T* x_rows[Eights];
+  const int cols = held(w.inputs - first_col);
+  int x_rows[Eights];
 #pragma unroll
   for (int j = 0; j < Eights; ++j)
-    x_rows[j] = call.x.at(min(8 * j + static_cast<int>(lane) / 4, call.rows - 1), first_col);
+    x_rows[j] = held(
+        min(8 * j + static_cast<int>(lane) / 4, call.rows - 1) * static_cast<int>(call.x.stride) + first_col);
   uint4 x[Chunk::kInputs / 32][Eights] = {};
   const auto load_x = [&](int i, int step) {
-    const unsigned col = step * kStepInputs;
+    const int col = step * kStepInputs;
 #pragma unroll
     for (int j = 0; j < Eights; ++j) {
-      if (static_cast<int>(col) + Chunk::input_of(i, 0) < w.inputs - first_col)
-        x[i][j] = *reinterpret_cast<const uint4*>(x_rows[j] + col + Chunk::input_of(i, 0));
+      if (Chunk::input_of(i, 0) < cols - col)
+        x[i][j] = *reinterpret_cast<const uint4*>(call.x.data + (x_rows[j] + col) + Chunk::input_of(i, 0));
     }
   };
 
@@ -198,6 +208,7 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
       for (int i = 0; i < Chunk::kInputs / 32; ++i) load_x(i, 0);
     }
 
+    const int busy_steps = __shfl_sync(kAllLanes, tile < tiles ? ceil_div(chunks - warp, kWarps) : 0, 0);
     float sums[Eights][4] = {};
     for (int step = 0;; ++step) {
       const int chunk = step * kWarps + warp;
@@ -205,8 +216,8 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
       call.deep ? wait_for_copy_groups<Chunk::stages(true) - 1>()
                 : wait_for_copy_groups<Chunk::stages(false) - 1>();
       __syncwarp();
-      if (tile < tiles && chunk < chunks) {
-        const Chunk upper(own + stage), lower(own + stage + Chunk::kUnitBytes);
+      if (step < busy_steps) {
+        const Chunk upper(own_at(stage)), lower(own_at(stage) + Chunk::kUnitBytes);
         const float factors[2] = {blocks ? block_scales[0][chunk] : 1, blocks ? block_scales[1][chunk] : 1};
         float more[Eights][4] = {};
 #pragma unroll
@@ -239,14 +250,14 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
     // A team meets in the stage that it has just emptied, and a warp finishes each 8 rows.
 #pragma unroll
     for (int j = 0; j < Eights; ++j)
-      reinterpret_cast<float4*>(own + stage)[32 * j + lane] = {sums[j][0], sums[j][1], sums[j][2],
-                                                               sums[j][3]};
+      reinterpret_cast<float4*>(own_at(stage))[32 * j + lane] = {sums[j][0], sums[j][1], sums[j][2],
+                                                                 sums[j][3]};
     __syncthreads();
     Floats<4> totals{};
 #pragma unroll
     for (int other = 0; other < kWarps && warp < Eights; ++other) {
-      const Floats<4> part =
-          reinterpret_cast<const Floats<4>*>(own + stage + (other - warp) * Chunk::kBytes)[32 * warp + lane];
+      const Floats<4> part = reinterpret_cast<const Floats<4>*>(
+          own_at(stage + (other - warp) * Chunk::kBytes))[32 * warp + lane];
 #pragma unroll
       for (int i = 0; i < 4; ++i) totals.values[i] += part.values[i];
     }
@@ -271,7 +282,8 @@ void launch_for(const Queue& queue, const ProductCall& call, int multiprocessors
   const LaunchShape shape{static_cast<unsigned>(ceil_div(groups, rounds)), 32 * kWarps * kTeams,
                           std::size_t{Chunk<E>::kStageBytes} * Chunk<E>::stages(deep)};
   launch(queue, call.name(), call.x.rows <= 8 ? few_rows_kernel<T, E, 1> : few_rows_kernel<T, E, 2>, shape,
-         {call.x, call.x.rows, call.w, call.out, call.swiglu, call.alongside, deep, rounds});
+         {call.x, call.x.rows, call.w, static_cast<unsigned>(call.w.unit_bytes()), call.out, call.swiglu,
+          call.alongside, deep, rounds});
 }
 
 }  // namespace
