@@ -104,7 +104,7 @@ TEST_P(Operations, Gates) {
 }
 
 TEST_P(Operations, RmsNormOverRowsAndHeads) {
-  for (const auto& [cols, group] : {std::pair{8, 8}, {120, 40}, {1536, 1536}, {5128, 5128}}) {
+  for (const auto& [cols, group] : {std::pair{8, 8}, {120, 40}, {1536, 1536}, {6152, 6152}}) {
     const Values x = random(3 * cols, 3);
     const Values weight = random(group);
     Wanted wanted;
@@ -121,7 +121,7 @@ TEST_P(Operations, RmsNormOverRowsAndHeads) {
 }
 
 TEST_P(Operations, ResidualNormRoundsAsTheUnfusedPairDoes) {
-  for (const auto& [rows, inputs, cols] : {std::tuple{5, 8, 72}, {5, 8, 5128}, {20, 2048, 72}}) {
+  for (const auto& [rows, inputs, cols] : {std::tuple{5, 8, 72}, {5, 8, 6152}, {20, 2048, 72}}) {
     const Values x = random(rows * cols);
     const Values input = random(rows * inputs);
     const Values w = random(cols * inputs, 0.1F / std::sqrt(inputs));

@@ -196,10 +196,14 @@ struct WarpCores {
 
   __device__ static void publish_copies() {}
 
-  // Takes in a stage of keys and values. `soften` turns a block's scores into weights.
-  template <class T, int Head, int Blocks, class Soften>
+  // Takes in a stage of keys and values. `meanwhile` asks for the next, and `soften` turns a block's scores
+  // into weights.
+  template <class T, int Head, int Blocks, class Meanwhile, class Soften>
   __device__ __forceinline__ static void step(WarpState<T, Head, Blocks>& state, Layout<Head> shared,
-                                              int stage, int first, Soften soften) {
+                                              int stage, int first, bool has_queries, Meanwhile meanwhile,
+                                              Soften soften) {
+    meanwhile();
+    if (!has_queries) return;
     state.score(shared.queries.from(first), shared.keys(stage));
 #pragma unroll
     for (int m = 0; m < Blocks; ++m) soften(m);
@@ -255,14 +259,14 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
     Cores::publish_copies();
     __syncthreads();
     const bool more = position + kKeys < end;
-    if (more) source.start(call, item, position + kKeys, shared, stage ^ 1);
-    if (has_queries || !Cores::kWarpsAlone) {
-      Cores::step(state, shared, stage, first, [&](int block) {
-        if (position < common_begin || position + kKeys > common_end)
-          state.hide(call, item, first, position, block);
-        state.weigh(call.scale * 1.44269504F, block);
-      });
-    }
+    const auto meanwhile = [&] {
+      if (more) source.start(call, item, position + kKeys, shared, stage ^ 1);
+    };
+    Cores::step(state, shared, stage, first, has_queries, meanwhile, [&](int block) {
+      if (position < common_begin || position + kKeys > common_end)
+        state.hide(call, item, first, position, block);
+      state.weigh(call.scale * 1.44269504F, block);
+    });
     if (more) source.finish(shared, stage ^ 1);
   }
 

@@ -6,6 +6,8 @@
 namespace ratoon::cuda {
 namespace {
 
+constexpr unsigned kMostThreads = 768;
+
 // A product's result, as it was written or in parts.
 template <class T>
 struct Delta {
@@ -16,7 +18,7 @@ struct Delta {
   __device__ Floats<8> load(int row, int col) const {
     if (partials.count == 0) return whole.load(row, col);
     Floats<8> sums{};
-#pragma unroll 4
+#pragma unroll 2
     for (int part = 0; part < partials.count; ++part) {
       const Floats<8> more =
           *reinterpret_cast<const Floats<8>*>(partials.sums + (part * rows + row) * cols + col);
@@ -35,10 +37,12 @@ __global__ void add_partials_kernel(Delta<T> delta) {
   if (row < delta.rows) delta.whole.store(row, col, delta.load(row, col));
 }
 
-// A block for each group of each row. A thread keeps its first 8 elements, and reads any others twice.
-template <class T, bool kAdd, bool kScale>
-__global__ void __launch_bounds__(1024) norm_kernel(Rows<T> x, Delta<T> delta, Rows<float> weight, int group,
-                                                    unsigned groups, float epsilon, OperandView<T> out) {
+// A block for each group of each row. A thread keeps its first 8 elements, and in a wide group reads the
+// others twice.
+template <class T, bool kAdd, bool kScale, bool kWide>
+__global__ void __launch_bounds__(kMostThreads, kWide ? 1 : 2)
+    norm_kernel(Rows<T> x, Delta<T> delta, Rows<float> weight, int group, unsigned groups, float epsilon,
+                OperandView<T> out) {
   const int row = blockIdx.x / groups;
   const int start = blockIdx.x % groups * group;
   const int first = threadIdx.x * 8;
@@ -60,6 +64,7 @@ __global__ void __launch_bounds__(1024) norm_kernel(Rows<T> x, Delta<T> delta, R
     }
     squares += sum_of_squares(values);
     if (col == first) kept = values;
+    if (!kWide) break;
   }
   const float factor = rsqrtf(block_reduce(squares, Sum()) / group + epsilon);
 
@@ -74,6 +79,7 @@ __global__ void __launch_bounds__(1024) norm_kernel(Rows<T> x, Delta<T> delta, R
       if (kScale) kept.values[i] = float(T(kept.values[i])) * weights.values[i];
     }
     out.store(row, col < group ? start + col : out.cols, {cast<T>(kept)});
+    if (!kWide) break;
   }
 }
 
@@ -93,12 +99,16 @@ void CudaDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float ep
 void CudaDevice::normalise(const Tensor& x, const Tensor& delta, Partials partials, const Tensor& weight,
                            int group, float epsilon, const Operand& out) {
   const unsigned groups = x.cols / group;
-  const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), 1024U)};
-  const bool holds_row = x.cols == group && x.cols <= 8 * static_cast<int>(shape.threads);
+  const LaunchShape shape{x.rows * groups, std::min(round_up(group / 8U, 32U), kMostThreads)};
+  const bool wide = group > 8 * static_cast<int>(shape.threads);
+  const bool holds_row = x.cols == group && !wide;
   with_type(x.type, [&]<class T>(T) {
-    const auto kernel = delta    ? norm_kernel<T, true, true>
-                        : weight ? norm_kernel<T, false, true>
-                                 : norm_kernel<T, false, false>;
+    const auto of_width = [&]<bool kWide>() {
+      return delta    ? norm_kernel<T, true, true, kWide>
+             : weight ? norm_kernel<T, false, true, kWide>
+                      : norm_kernel<T, false, false, kWide>;
+    };
+    const auto kernel = wide ? of_width.template operator()<true>() : of_width.template operator()<false>();
     launch(queue(), "norm", kernel, shape, x, {delta, partials, x.rows, x.cols}, weight, group, groups,
            epsilon, holds_row ? out : Operand(out.values()));
   });

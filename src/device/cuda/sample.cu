@@ -15,32 +15,42 @@ __device__ unsigned key_of(float value) {
 }
 
 struct Row {
+  static constexpr int kInFlight = 8;
+
   const float* logits;
   int count;
+  unsigned long long wanted = ~0ULL;  // a bit for each of this thread's batches; the last is for all the rest
 
+  // Calls f(token, logit), and returns the batches in which that was ever true.
   template <class F>
-  __device__ void for_each(F f) const {
-    constexpr int kInFlight = 8;
-    for (int first = threadIdx.x; first < count; first += kInFlight * kThreads) {
+  __device__ unsigned long long for_each(F f) const {
+    unsigned long long found = 0;
+    unsigned long long batch = 1;
+    for (int first = threadIdx.x; first < count && batch <= wanted;
+         first += kInFlight * kThreads, batch = max(batch, batch << 1)) {
+      if ((wanted & batch) == 0) continue;
       float values[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) values[i] = logits[min(first + i * kThreads, count - 1)];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * kThreads < count) f(first + i * kThreads, values[i]);
+        if (first + i * kThreads < count && f(first + i * kThreads, values[i])) found |= batch;
       }
     }
+    return found;
   }
 
-  // The first token with the highest score.
+  // The first token with the highest score. `own_key` is that of this thread's highest.
   template <class Score>
-  __device__ int best(Score score) const {
+  __device__ int best(Score score, unsigned& own_key) const {
     __shared__ unsigned long long shared;
     unsigned long long own = 0;
     for_each([&](int token, float logit) {
       own = max(own, static_cast<unsigned long long>(key_of(score(token, logit))) << 32 |
                          ~static_cast<unsigned>(token));
+      return false;
     });
+    own_key = own >> 32;
     for (int step = 16; step > 0; step /= 2) own = max(own, __shfl_xor_sync(kAllLanes, own, step));
     if (threadIdx.x == 0) shared = 0;
     __syncthreads();
@@ -55,20 +65,40 @@ struct Histogram {
   unsigned bins[256];
   unsigned key, wanted;
 
-  // The highest key, from `least` up, at and above which the weights add up to `target`.
-  template <class Weight>
-  __device__ unsigned cut_off(const Row& row, unsigned least, unsigned target, Weight weight) {
+  // One warp goes down the bins, eight to a lane, until they hold what is wanted, or else to the last.
+  __device__ void choose_bin(int shift) {
+    const unsigned top = 255 - 8 * threadIdx.x;
+    unsigned own = 0;
+    for (int i = 0; i < 8; ++i) own += bins[top - i];
+    unsigned through = own;
+    for (int step = 1; step < 32; step *= 2) {
+      const unsigned before = __shfl_up_sync(kAllLanes, through, step);
+      through += threadIdx.x >= step ? before : 0;
+    }
+    unsigned left = wanted;
+    const unsigned enough = __ballot_sync(kAllLanes, through >= left) | 1U << 31;
+    __syncwarp();
+    if (threadIdx.x != __ffs(enough) - 1) return;
+    left -= through - own;
+    unsigned bin = top;
+    for (; bin > 0 && bins[bin] < left; --bin) left -= bins[bin];
+    wanted = left;
+    key |= bin << shift;
+  }
+
+  // The highest key, from `least` up, at and above which the weights add up to `target`. `each` calls its
+  // argument with each of this thread's keys, and a function that gives its weight.
+  template <class Each>
+  __device__ unsigned cut_off(unsigned least, unsigned target, Each each) {
     __syncthreads();
     if (threadIdx.x == 0) key = 0, wanted = target;
     for (int shift = 24; shift >= 0; shift -= 8) {
       for (int i = threadIdx.x; i < 256 * 32; i += kThreads) lanes[i / 32][i % 32] = 0;
       __syncthreads();
       const unsigned known = key >> shift >> 8;
-      row.for_each([&](int, float logit) {
-        const unsigned own = key_of(logit);
-        if (own >= least && own >> shift >> 8 == known) {
-          atomicAdd(&lanes[own >> shift & 255][threadIdx.x % 32], weight(logit));
-        }
+      each([&](unsigned own, auto weight) {
+        if (own >= least && own >> shift >> 8 == known)
+          atomicAdd(&lanes[own >> shift & 255][threadIdx.x % 32], weight());
       });
       __syncthreads();
       if (threadIdx.x < 256) {
@@ -77,13 +107,7 @@ struct Histogram {
         bins[threadIdx.x] = sum;
       }
       __syncthreads();
-      if (threadIdx.x == 0) {
-        unsigned bin = 255;
-        unsigned left = wanted;
-        for (; bin > 0 && bins[bin] < left; --bin) left -= bins[bin];
-        wanted = left;
-        key |= bin << shift;
-      }
+      if (threadIdx.x < 32) choose_bin(shift);
     }
     __syncthreads();
     return max(key, least);
@@ -100,8 +124,9 @@ __global__ void __launch_bounds__(kThreads)
     if (draw.forbids(token)) *logits.at(blockIdx.x, token) = -INFINITY;
   }
   __syncthreads();
-  const Row row{logits.at(blockIdx.x), count};
-  int token = row.best([](int, float logit) { return isnan(logit) ? INFINITY : logit; });
+  unsigned own_key;
+  Row row{logits.at(blockIdx.x), count};
+  int token = row.best([](int, float logit) { return isnan(logit) ? INFINITY : logit; }, own_key);
   const float peak = row.logits[token];
   if (!isfinite(peak)) {
     token = draw.fallback;
@@ -109,19 +134,34 @@ __global__ void __launch_bounds__(kThreads)
     const auto scaled = [&](float logit) { return (logit - peak) / rule.temperature; };
     // Below this no noise can lift a token to the top.
     unsigned least = key_of(peak - 30 * rule.temperature);
-    if (rule.top_k > 0) least = histogram.cut_off(row, least, rule.top_k, [](float) { return 1U; });
+    // The threads' highest logits bound the kth highest of all, which leaves very few batches to look at
+    // again.
+    if (rule.top_k > 0)
+      least = histogram.cut_off(least, rule.top_k, [&](auto add) { add(own_key, [] { return 1U; }); });
+    if (rule.top_k > 0 || rule.top_p < 1)
+      row.wanted = row.for_each([&](int, float logit) { return key_of(logit) >= least; });
+    const auto cut_off = [&](unsigned target, auto weight) {
+      return histogram.cut_off(least, target, [&](auto add) {
+        row.for_each(
+            [&](int, float logit) { return add(key_of(logit), [&] { return weight(logit); }), false; });
+      });
+    };
+    if (rule.top_k > 0) least = cut_off(rule.top_k, [](float) { return 1U; });
     if (rule.top_p < 1) {
       float total = 0;
-      row.for_each([&](int, float logit) { total += key_of(logit) >= least ? expf(scaled(logit)) : 0; });
+      row.for_each(
+          [&](int, float logit) { return total += key_of(logit) >= least ? expf(scaled(logit)) : 0, false; });
       const float unit = 0x1p31F / block_reduce(total, Sum());
-      least = histogram.cut_off(row, least, max(__float2uint_rn(rule.top_p * 0x1p31F), 1U),
-                                [&](float logit) { return __float2uint_rn(expf(scaled(logit)) * unit); });
+      least = cut_off(max(__float2uint_rn(rule.top_p * 0x1p31F), 1U),
+                      [&](float logit) { return __float2uint_rn(expf(scaled(logit)) * unit); });
     }
     if (rule.min_p > 0) least = max(least, key_of(peak + rule.temperature * logf(rule.min_p)));
-    token = row.best([&](int candidate, float logit) {
-      if (key_of(logit) < least) return -INFINITY;
-      return scaled(logit) - logf(-log1pf(-rule.uniform(draw.position, candidate)));
-    });
+    token = row.best(
+        [&](int candidate, float logit) {
+          if (key_of(logit) < least) return -INFINITY;
+          return scaled(logit) - logf(-log1pf(-rule.uniform(draw.position, candidate)));
+        },
+        own_key);
   }
   if (threadIdx.x == 0) tokens[blockIdx.x] = token;
 }

@@ -12,9 +12,10 @@ struct GroupCores {
   // The tensor cores see shared memory by another path than the copies wrote it.
   __device__ static void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-  template <class T, int Head, int Blocks, class Soften>
+  template <class T, int Head, int Blocks, class Meanwhile, class Soften>
   __device__ __forceinline__ static void step(WarpState<T, Head, Blocks>& state, Layout<Head> shared,
-                                              int stage, int /*first*/, Soften soften) {
+                                              int stage, int /*first*/, bool /*has_queries*/,
+                                              Meanwhile meanwhile, Soften soften) {
     constexpr int kKeys = Layout<Head>::kKeys;
     constexpr int kEightRows = 8 * SharedTile<Head>::kRowBytes;
     const Descriptor queries(shared.queries.address, Blocks * kEightRows);
@@ -32,6 +33,7 @@ struct GroupCores {
       }
       end_product_group();
     }
+    meanwhile();
 #pragma unroll
     for (int m = 0; m < Blocks; ++m) {
       wait_for_product_groups<Blocks - 1>();

@@ -124,14 +124,8 @@ __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& rin
   pin<Half>(sums);
   begin_products();
 #pragma unroll
-  for (int byte = 0; byte < kStepBytes; byte += 32) {
-    if constexpr (2 * Half <= 256) {
-      multiply_shared<In, 2 * Half>(sums, x.after(byte), w.after(byte));
-    } else {
-      multiply_shared<In, Half>(sums, x.after(byte), w.after(byte));
-      multiply_shared<In, Half>(sums + Half / 2, x.after(byte), w.after(Half * kStepBytes + byte));
-    }
-  }
+  for (int byte = 0; byte < kStepBytes; byte += 32)
+    multiply_shared<In, 2 * Half>(sums, x.after(byte), w.after(byte));
   end_product_group();
 }
 
@@ -161,6 +155,7 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
     if (lane < call.tiling.cluster) empty.arrive_at(lane);
   };
 
+  int lag = call.steps >= 8 && call.tiling.splits == 1 ? call.tiling.lag : 0;
   for_each_item(call, [&](const Item& item) {
     // These would otherwise come from memory while the tile waits to end.
     const int output =
@@ -188,6 +183,9 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
         for (int i = 0; i < Half; ++i) sums.values[i] *= halves[i / (Half / 2)];
       }
     } else {
+      // The second group starts a little late, so that each one's end of a tile overlaps the other's
+      // products.
+      if (lag > 0 && threadIdx.x >= 128) asm volatile("bar.sync 1, 256;" ::: "memory");
       Barrier last{};
       for (int step = item.begin; step < item.end; ++step, ring.advance()) {
         ring.full().wait(ring.lap);
@@ -195,6 +193,7 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
         wait_for_product_groups<1>();
         if (step > item.begin) release(last);
         last = ring.empty();
+        if (--lag == 0 && threadIdx.x < 128) asm volatile("bar.arrive 1, 256;" ::: "memory");
       }
       wait_for_product_groups<0>();
       pin<Half>(sums.values);

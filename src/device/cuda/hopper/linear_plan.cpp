@@ -18,7 +18,7 @@ double estimate(const ProductCall& call, const Tiling& tiling, int multiprocesso
   constexpr double kLaunch = 1500;
   const int half = tiling.half;
   const double weights = 2.0 * half * kStepBytes;
-  const double tensor_cores = 8 * half * (2 * half > 256 ? 1.15 : 1) * (tiling.cluster == 1 ? 1.03 : 1);
+  const double tensor_cores = 8 * half * (tiling.cluster == 1 ? 1.05 : 1);
   const double shared_memory = 270 + 6 * half;
   const double cache = (kStepBytes * std::min(call.x.rows, kTileRows) + weights / tiling.cluster) *
                        tiling.blocks / kCacheBytes;
