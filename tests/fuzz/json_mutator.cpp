@@ -24,13 +24,13 @@ void list_values(Json& value, std::vector<Json*>& values) {
 // Replaces one value with an awkward one or with a copy of another, or makes a list or an object longer or
 // shorter.
 void change_a_value(Json& root, std::minstd_rand& random) {
-  static const Json kAwkward = parse_json(
+  static const Json awkward = parse_json(
       R"([null, true, false, 0, -1, 0.5, 1e308, 4294967296, 18446744073709551615, "", " ", "\u0000", [], {}, [[]]])",
       "values");
   std::vector<Json*> values;
   list_values(root, values);
   Json& value = *values[random() % values.size()];
-  Json other = random() % 2 == 0 ? kAwkward[random() % kAwkward.size()] : *values[random() % values.size()];
+  Json other = random() % 2 == 0 ? awkward[random() % awkward.size()] : *values[random() % values.size()];
   if (!value.is_structured() || value.empty() || random() % 3 == 0) {
     value = std::move(other);
   } else if (value.is_array() && random() % 2 == 0) {

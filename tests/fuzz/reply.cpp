@@ -10,12 +10,12 @@ namespace ratoon::fuzz {
 namespace {
 
 std::vector<Tool> some_tools() {
-  static const Json kSchema = parse_json(R"({"type": "object", "$defs": {"d": {"type": ["number", "null"]}},
+  static const Json schema = parse_json(R"({"type": "object", "$defs": {"d": {"type": ["number", "null"]}},
       "properties": {"s": {"type": "string"}, "n": {"type": "integer"}, "b": {"type": "boolean"},
                      "a": {"type": "array"}, "r": {"$ref": "#/$defs/d"}, "e": {"enum": ["1", 2]},
                      "u": {"anyOf": [{"type": "string"}, {"type": "object"}]}}})",
-                                         "schema");
-  return {{"f", "", kSchema}, {"g", "", nullptr}};
+                                        "schema");
+  return {{"f", "", schema}, {"g", "", nullptr}};
 }
 
 // Pushes as many characters at a time as `next_count` says, and joins neighbouring pieces of text.

@@ -29,13 +29,13 @@ constexpr std::string_view kTemplate = R"(
 {{ '<think>\n\n</think>\n' if enable_thinking is false else '<think>\n' }}{% endif %})";
 
 void prepare(const ChatRequest& request) {
-  static const Tokenizer kWords = Tokenizer::load(as_file(kTokenizer));
-  static const PromptWriter kWriter(ChatTemplate::load("no folder", as_file(kTemplate)), kWords);
-  static Grammars grammars(kWords, kWords.size(), {*kWords.find("<|end|>")});
+  static const Tokenizer words = Tokenizer::load(as_file(kTokenizer));
+  static const PromptWriter writer(ChatTemplate::load("no folder", as_file(kTemplate)), words);
+  static Grammars grammars(words, words.size(), {*words.find("<|end|>")});
   check_request(request);
   if (request.prompt) return;
-  const ChatPrompt chat = kWriter.write(request);
-  kWriter.marks(request, kWords.encode(chat.prompt));
+  const ChatPrompt chat = writer.write(request);
+  writer.marks(request, words.encode(chat.prompt));
 
   const bool must_call = request.tool_choice == ToolChoice::required;
   if (!request.response_schema && !must_call) return;

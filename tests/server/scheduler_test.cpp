@@ -83,7 +83,11 @@ struct Alternating final : TokenFilter {
     std::ranges::fill(mask, 0x55555555U << length % 2);
     return true;
   }
-  bool accept(Token token) override { return token % 2 == length % 2 && ++length > 0; }
+  bool accept(Token token) override {
+    if (token % 2 != length % 2) return false;
+    ++length;
+    return true;
+  }
   void rewind(int count) override { length -= count; }
   int length = 0;
 };
@@ -338,8 +342,8 @@ TEST_P(Scheduling, AnyMixInASmallCacheGivesTheSameAnswers) {
       replies.emplace_back(prompt, decode, start(prompt, decode, {{40, below(100)}, {80, 120}}));
     }
     for (auto& [prompt, decode, stream] : replies) {
-      if (below(4) > 0) EXPECT_EQ(collect(*std::move(stream)).ids, wanted(prompt, decode));
-      stream.reset();
+      ReplyStream taken = std::move(*stream);  // cancelled unless it is collected
+      if (below(4) > 0) EXPECT_EQ(collect(std::move(taken)).ids, wanted(prompt, decode));
     }
     for (auto& decision : decisions) expect_scores(decision.get(), prepared);
     // Nothing is still held if the longest prompt fits.

@@ -27,7 +27,7 @@ inline void spend_on_bytes(std::size_t bytes) { spend(1 + bytes / kBytesPerStep)
 inline void spend_on_scan(std::size_t bytes) { spend(1 + bytes / 16); }
 // Looking for `name` among `count` others.
 inline void spend_on_names(std::size_t count, std::string_view name) {
-  spend_on_bytes(count * (sizeof name + name.size()));
+  spend_on_bytes(count * (sizeof(std::string_view) + name.size()));
 }
 // The worst case, in which `part` nearly matches at every position.
 inline void spend_on_search(std::string_view text, std::string_view part) {
