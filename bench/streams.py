@@ -99,7 +99,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         write_outline(Path(folder), config, vocabulary)
-        with listening([arguments.program, folder, arguments.device, arguments.prefill + 1]) as port:
+        context = arguments.prefill + 4 * arguments.prompt  # the cache must hold the stream too
+        with listening([arguments.program, folder, arguments.device, context]) as port:
             for count in arguments.streams:
                 speed = tokens_per_second(port, [prompt() for _ in range(count)], 256)
                 print(json.dumps({"streams": count, "tokens_per_second": speed}), flush=True)

@@ -39,6 +39,12 @@ foreach(limit avx512 avx2-vnni)
   set_tests_properties(device_${limit} PROPERTIES ENVIRONMENT RATOON_CPU=${limit})
 endforeach()
 
+# A GPU's tests again, on the kernels that serve every GPU.
+foreach(layer device engine decide chat)
+  add_test(NAME ${layer}_portable_gpu COMMAND ${layer}_test --gtest_brief=1 --gtest_filter=*cuda_*16)
+  set_tests_properties(${layer}_portable_gpu PROPERTIES ENVIRONMENT RATOON_GPU=portable)
+endforeach()
+
 if(RATOON_FUZZ)
   add_subdirectory(fuzz)
 endif()

@@ -111,6 +111,7 @@ void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token n
   const int room = last_length_ - place.sequence.length() - 1;
   tried_ = {next};
   accepted_ = 0;
+  verdict_ = {};
   first_row_ = pass.rows();
   std::vector<Draw> draws;
   if (room > 0 && !ends_reply(next))
@@ -123,6 +124,7 @@ void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token n
       fork_ ? *fork_ : place.sequence, tried_,
       {drafted() + 1, !fork_, drafted() < 4, /*spaced=*/true, &place.final_state, unseen_ ? drafted() : 0});
   first_draw_.reset();
+  if (unseen_ && drafted() > 0) draws[0].guesses = {first_row_ + 1, drafted()};
   for (int output = first_output_; Draw & draw : draws) {
     draw.output = output++;
     first_draw_ = first_draw_.value_or(pass.draw(std::move(draw)));
@@ -132,15 +134,15 @@ void Speculator::propose(Engine& engine, Pass& pass, const Place& place, Token n
 std::span<Drawn> Speculator::judge(Engine& engine, PassResults& results) {
   if (!first_draw_) return {};
   const std::span<Drawn> drawn = std::span(results.draws).subspan(*first_draw_);
+  verdict_ = std::move(drawn[0].verdict);
   for (int i = 1; unseen_ && i <= drafted(); ++i) {
-    tried_[i] = results.guesses[first_row_ + i];
+    tried_[i] = verdict_.guesses[i - 1];
     if (ends_reply(tried_[i])) tried_.resize(i + 1);
   }
-  for (; accepted_ < drafted(); ++accepted_) {
-    const Token draft = tried_[accepted_ + 1];
-    if (forced_accepts ? accepted_ == *forced_accepts : drawn[accepted_].token != draft) break;
-    drawn[accepted_].token = draft;
-  }
+  accepted_ = verdict_.accepted;
+  while (!unseen_ && accepted_ < drafted() && drawn[accepted_].token == tried_[accepted_ + 1]) ++accepted_;
+  accepted_ = std::min(forced_accepts.value_or(accepted_), drafted());
+  for (int i = 0; i < accepted_; ++i) drawn[i].token = tried_[i + 1];
   policy_.record(drafted(), accepted_);
   const std::span<Drawn> kept = drawn.first(ends_reply(tried_[accepted_]) ? accepted_ : accepted_ + 1);
   for (const Drawn& one : kept) adopt(engine, one.token);
@@ -148,7 +150,10 @@ std::span<Drawn> Speculator::judge(Engine& engine, PassResults& results) {
 }
 
 void Speculator::commit(Engine& engine, const PassResults& results, const Place& place, int count) {
-  place.final_state = engine.fetch(results.states, first_output_ + count - 1);
+  // The device sent the right one, unless the reply was cut short.
+  const bool sent = !verdict_.state.empty() && verdict_.accepted == count - 1;
+  place.final_state =
+      sent ? std::move(verdict_.state) : engine.fetch(results.states, first_output_ + count - 1);
   if (fork_) engine.accept(place.sequence, *std::exchange(fork_, {}), first_row_, count);
 }
 

@@ -69,6 +69,7 @@ class Speculator {
   std::vector<Token> tried_;      // the drawn token, then the drafts
   std::optional<Sequence> fork_;  // that read them, if there are drafts
   bool unseen_ = false;           // the drafts are on the device until the pass is over
+  Verdict verdict_;
   int accepted_ = 0;
   int first_row_ = 0;
   int first_output_ = 0;

@@ -165,6 +165,9 @@ class Device : public std::enable_shared_from_this<Device> {
   // infinity.
   virtual void sample(Tensor logits, const RowDraw* draws, int* tokens) = 0;
 
+  // *count = how many guesses, from the first on, equal the tokens that were drawn; kept = states[*count].
+  virtual void accept(Indices guesses, const int* drawn, Tensor states, int* count, Tensor kept) = 0;
+
   virtual std::unique_ptr<AttentionBackend> make_attention(const AttentionSpec& spec,
                                                            const CallerSlots& slots = {}) = 0;
   virtual std::string attention_kernel() const = 0;

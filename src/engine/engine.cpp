@@ -86,7 +86,7 @@ PassResults Engine::run(const Pass& pass, double temperature) {
   }
   results.picks = logits_->read(results.states, pass.picks_, temperature);
   results.draws = logits_->draw(results.states, pass.draws_);
-  if (!pass.guessed_.empty()) results.guesses = logits_->last_guesses();
+
   // Waiting reports a failure with the pass that caused it.
   if (pass.picks_.empty() && pass.draws_.empty()) fetch(inputs_.slice_cols(0, 1), 0);
   return results;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <ranges>
 
 #include "core/error.h"
@@ -22,13 +23,21 @@ Indices upload(Device& device, const std::vector<int>& values, const Tensor& to)
 
 }  // namespace
 
+// All that one copy brings to the host.
+struct alignas(16) LogitReader::Drawing {
+  Token guesses[kGuesses];
+  Token tokens[kVocabulariesAtOnce];
+  int accepted[kGuesses];
+};
+
 LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
     : device_(device),
       head_(head),
       lists_(loader.scratch(1, kPenaltiesAtOnce * sizeof(Penalty) / sizeof(float), DType::float32)),
       masks_(loader.scratch(kVocabulariesAtOnce, ceil_div(head.outputs, 32), DType::float32)),
       results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
-      tokens_(loader.scratch(1, kGuesses + kVocabulariesAtOnce, DType::float32)),
+      drawing_(loader.scratch(1, static_cast<int>(sizeof(Drawing) / sizeof(float)) + kGuesses * head.inputs,
+                              DType::float32)),
       states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
       logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
 
@@ -85,7 +94,11 @@ void LogitReader::sample(Tensor logits, std::span<const Draw> draws, Token fallb
 
 void LogitReader::guess(Tensor state, const Matrix& head, const Draw& draw, int row) {
   device_.linear(state, head, logits_.top(1));
-  sample(logits_.top(1), {&draw, 1}, 0, tokens() + row);
+  sample(logits_.top(1), {&draw, 1}, 0, drawing()->guesses + row);
+}
+
+Indices LogitReader::guesses(RowRun rows) const {
+  return Indices(drawing()->guesses).subspan(rows.first, rows.count);
 }
 
 void LogitReader::draw_batch(Tensor states, std::span<const Draw> draws, std::span<Drawn> drawn) {
@@ -103,11 +116,29 @@ void LogitReader::draw_batch(Tensor states, std::span<const Draw> draws, std::sp
     drawn[row].logits.resize(logits.cols);
     device_.download(logits.at(row), drawn[row].logits.data(), logits.row_bytes());
   }
-  sample(logits, draws, -1, tokens() + kGuesses);
-  last_guesses_.resize(kGuesses + count);
-  device_.download(tokens(), last_guesses_.data(), last_guesses_.size() * sizeof(Token));
-  for (int row = 0; row < count; ++row) drawn[row].token = last_guesses_[kGuesses + row];
-  last_guesses_.resize(kGuesses);
+  sample(logits, draws, -1, drawing()->tokens);
+  Tensor kept{drawing() + 1, states.type, 0, states.cols};
+  for (int row = 0; row < count; ++row) {
+    const RowRun run = draws[row].guesses;
+    if (run.count == 0) continue;
+    device_.accept(guesses(run), drawing()->tokens + row, states.slice_rows(row, run.count + 1),
+                   drawing()->accepted + kept.rows, kept.slice_rows(kept.rows, 1));
+    ++kept.rows;
+  }
+
+  std::vector<std::byte> bytes(sizeof(Drawing) + kept.bytes());
+  device_.download(drawing(), bytes.data(), bytes.size());
+  Drawing got;
+  std::memcpy(&got, bytes.data(), sizeof got);
+  for (int row = 0, verdicts = 0; row < count; ++row) {
+    drawn[row].token = got.tokens[row];
+    const RowRun run = draws[row].guesses;
+    if (run.count == 0) continue;
+    const std::byte* state = &bytes[sizeof got + verdicts * kept.row_bytes()];
+    drawn[row].verdict = {{got.guesses + run.first, got.guesses + run.first + run.count},
+                          got.accepted[verdicts++],
+                          {state, state + kept.row_bytes()}};
+  }
 }
 
 std::vector<Drawn> LogitReader::draw(Tensor states, std::span<const Draw> draws) {

@@ -28,9 +28,7 @@ class LogitReader {
   // Guesses stay on the device, so that nothing waits for them. Each has the place of a row of the coming
   // pass. One whose logits are not finite is token 0.
   void guess(Tensor state, const Matrix& head, const Draw& draw, int row);
-  Indices guesses(RowRun rows) const { return {tokens() + rows.first, static_cast<std::size_t>(rows.count)}; }
-  // As they were at the last draw, with which they came to the host.
-  const std::vector<Token>& last_guesses() const { return last_guesses_; }
+  Indices guesses(RowRun rows) const;
 
   std::vector<float> vocabulary(Tensor state);
   // Puts a state from the host where those can read it.
@@ -42,7 +40,8 @@ class LogitReader {
   std::vector<float> picked_logits(Tensor states, std::span<const Pick> picks);
   void draw_batch(Tensor states, std::span<const Draw> draws, std::span<Drawn> drawn);
   void sample(Tensor logits, std::span<const Draw> draws, Token fallback, Token* to);
-  Token* tokens() const { return static_cast<Token*>(tokens_.data); }
+  struct Drawing;
+  Drawing* drawing() const { return static_cast<Drawing*>(drawing_.data); }
   void penalise(Tensor logits, std::span<const Draw> draws);
   // `states` has room for padding after it.
   Tensor project(Tensor states);
@@ -52,8 +51,7 @@ class LogitReader {
   OwnedTensor lists_;  // holds ints, penalties or draws
   OwnedTensor masks_;  // holds bits
   OwnedTensor results_;
-  OwnedTensor tokens_;  // the guesses, then those of a draw
-  std::vector<Token> last_guesses_;
+  OwnedTensor drawing_;  // a Drawing, then the state of each Verdict
   OwnedTensor states_, logits_;
 };
 

@@ -54,18 +54,26 @@ struct Draw {
   std::vector<Penalty> penalties;      // their rows are ignored
   std::vector<std::uint32_t> allowed;  // a bit for each token, or empty for all
   bool keep_logits = false;
+  RowRun guesses;  // the rows whose guessed tokens this draw and the next ones judge, if it is their first
+};
+
+// What the device made of a run of guesses.
+struct Verdict {
+  std::vector<Token> guesses;
+  int accepted = 0;
+  FinalState state;  // of the last row that is right
 };
 
 struct Drawn {
   Token token = 0;            // -1 where the logits are not finite
   std::vector<float> logits;  // before penalties
+  Verdict verdict;
 };
 
 struct PassResults {
   std::vector<PickValue> picks;
   std::vector<Drawn> draws;
-  std::vector<Token> guesses;  // by row, if a span has any
-  Tensor states;               // of the outputs; they last until the next pass
+  Tensor states;  // of the outputs; they last until the next pass
 };
 
 // Spans packed end to end, and what is wanted of them. A span may continue one that is earlier in the same

@@ -6,15 +6,6 @@
 
 namespace ratoon {
 
-namespace {
-
-OwnedTensor code_room(Loader& load, int rows, int cols) {
-  return load.scratch(rows, static_cast<int>(ceil_div(Operand::code_bytes(1, cols), sizeof(float))),
-                      DType::float32);
-}
-
-}  // namespace
-
 MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& layer, bool bias)
     : norm(load.vector(layer + ".post_attention_layernorm.weight", c.width, c.norm_offset)),
       gate_up(load.stack({{layer + ".mlp.gate_proj", c.mlp_width}, {layer + ".mlp.up_proj", c.mlp_width}},
@@ -43,8 +34,8 @@ Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan,
       projected_(load.scratch(plan.rows, round_up(widest, 8))),
       gate_up_(load.scratch(plan.rows, 2 * c_.mlp_width)),
       gated_(load.scratch(plan.rows, c_.mlp_width)),
-      hidden_codes_(code_room(load, plan.rows, c_.width)),
-      mixed_codes_(code_room(load, plan.rows, std::max(widest, c_.mlp_width))) {}
+      hidden_codes_(load.code_room(plan.rows, c_.width)),
+      mixed_codes_(load.code_room(plan.rows, std::max(widest, c_.mlp_width))) {}
 
 AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string& kv_format) const {
   SiteSpec site{layers, c_.heads, c_.kv_heads, c_.head_dim, max_rows_, kv_rows};

@@ -49,7 +49,9 @@ WeightFormat Loader::format_of(const Part& part, int inputs) const {
   if (inputs % kGroup != 0) encoding = Encoding::plain;
   if (encoding != format.encoding) format = {encoding};
   const bool in_bytes = encoding == Encoding::fp8 || encoding == Encoding::int8;
-  format.rounds_inputs = in_bytes && (asked || format.rounds_inputs) && !quantising_.exact_activations;
+  // A checkpoint with blocks of scales was made for activations in blocks too, which are finer than ours.
+  const bool declared = format.rounds_inputs && format.block_rows == 0;
+  format.rounds_inputs = in_bytes && (asked || declared) && !quantising_.exact_activations;
   return format;
 }
 
@@ -88,9 +90,9 @@ Matrix Loader::joined(std::span<const Part> parts, int inputs, const WeightForma
     if (bias) weights_.check(part.name + ".bias", {part.outputs});
     if (!bias) require_absent(part.name + ".bias");
     if (!format.is_plain() && !part.encoding) quantised_.insert(name_of(format.encoding));
+    if (!part.encoding) matrix_elements_ += static_cast<std::size_t>(part.outputs) * inputs;
     outputs += part.outputs;
   }
-  matrix_elements_ += static_cast<std::size_t>(outputs) * inputs;
   weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
   Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
                                       : Matrix{{}, format, outputs, inputs};
@@ -136,6 +138,18 @@ OwnedTensor Loader::constant(std::span<const float> values) {
   OwnedTensor row = allocate(DType::float32, 1, static_cast<int>(values.size()), weight_bytes_);
   if (mode_ == Mode::load) device_.upload(values.data(), row.data, row.bytes());
   return row;
+}
+
+OwnedTensor Loader::code_room(int rows, int cols) {
+  const bool may_be_fp8 = quantising_.encoding == Encoding::plain || quantising_.encoding == Encoding::fp8;
+  const Matrix reader{
+      {},
+      {.encoding = Encoding::fp8, .rounds_inputs = may_be_fp8 && !quantising_.exact_activations},
+      kGroup,
+      kGroup};
+  if (!device_.takes_codes(reader, rows)) return {};
+  return scratch(rows, static_cast<int>(ceil_div(Operand::code_bytes(1, cols), sizeof(float))),
+                 DType::float32);
 }
 
 OwnedTensor Loader::scratch(int rows, int cols, std::optional<DType> type) {

@@ -48,6 +48,9 @@ class Loader {
   // Of the activation type, unless another is given.
   OwnedTensor scratch(int rows, int cols, std::optional<DType> type = {});
 
+  // For an Operand's codes; none if no product could take them.
+  OwnedTensor code_room(int rows, int cols);
+
   bool has(const std::string& name) const { return weights_.has(name); }
   bool has_matrix(const std::string& module) const { return weights_.has_matrix(module); }
   // For a tensor that would change the answers, were the config to mention it.
@@ -55,7 +58,7 @@ class Loader {
   // Whether the checkpoint has a matrix `module` that is no copy of `original`.
   bool differs(const Part& module, const Part& original, int inputs) const;
 
-  // The encodings, other than plain, of the parts that name none.
+  // These two leave out the parts that name their encoding: embeddings, copies and the like.
   const std::set<std::string>& quantised() const { return quantised_; }
   std::size_t matrix_elements() const { return matrix_elements_; }
   std::size_t weight_bytes() const { return weight_bytes_; }

@@ -82,6 +82,11 @@ class Formats : public test::OnTarget {
                                 &weights[static_cast<std::size_t>(col) * matrix.inputs],
                                 bias.empty() ? 0.0 : bias[col]);
     }
+
+    double swiglu(const Values& x, int row, int col) const {
+      const double gate = output(x, row, col);
+      return gate / (1 + std::exp(-gate)) * output(x, row, matrix.outputs / 2 + col);
+    }
   };
 
   // Filled in two parts.
@@ -170,10 +175,7 @@ TEST_P(Formats, ProductsAndSwiglu) {
       if (half % 8 != 0) continue;
       const OwnedTensor gated = poisoned(s.rows, half);
       device_->linear_swiglu(on_device, w.matrix, out, gated);
-      expect_near(read(gated), half, 4 * allowed(c), [&](int row, int col) {
-        const double gate = w.output(x, row, col);
-        return gate / (1 + std::exp(-gate)) * w.output(x, row, half + col);
-      });
+      expect_near(read(gated), half, 4 * allowed(c), [&](int row, int col) { return w.swiglu(x, row, col); });
     }
   });
 }
@@ -215,6 +217,41 @@ TEST_P(Formats, ARowHasTheSameBitsAloneAndAmongFew) {
     EXPECT_EQ(in_steps(1), in_steps(rows));
     EXPECT_EQ(in_steps(7), in_steps(rows));
   });
+}
+
+// Rounding a row to FP8 costs about 2.6%, and the tensor cores' short sums must add little to that.
+TEST_P(Formats, TheLongestSumsStayFinerThanFp8) {
+  constexpr int kRows = 32, kInputs = 17408, kHalf = 16;
+  if (on_cpu()) GTEST_SKIP() << "the CPU sums in float32";
+  const Layer w = layer(kCases[2], kInputs, 2 * kHalf);
+  Values x = inputs(kRows, kInputs);
+  for (float& value : x) value = std::abs(value);
+  const OwnedTensor out = poisoned(kRows, kHalf);
+  // With SwiGLU the inputs are never split.
+  device_->linear_swiglu(tensor(x, kInputs), w.matrix, poisoned(kRows, 2 * kHalf), out);
+  double errors = 0, sizes = 0;
+  for (int i = 0; const float got : read(out)) {
+    const double wanted = w.swiglu(x, i / kHalf, i % kHalf);
+    errors += (got - wanted) * (got - wanted);
+    sizes += wanted * wanted;
+    ++i;
+  }
+  RecordProperty("error", std::to_string(std::sqrt(errors / sizes)));
+  EXPECT_LT(std::sqrt(errors / sizes), 0.026);
+}
+
+TEST_P(Formats, AWeightThatIsNotFiniteStillShows) {
+  for (const Encoding encoding : {Encoding::fp8, Encoding::int8, Encoding::nvfp4}) {
+    Values weights = random(8 * 32);
+    weights[40] = NAN;
+    weights[70] = INFINITY;
+    const Matrix w = device_->allocate_matrix(8, 32, {encoding});
+    device_->fill_matrix(Tensor{weights.data(), DType::float32, 8, 32}, 0, w);
+    const OwnedTensor out = poisoned(1, 8);
+    device_->linear(tensor(random(32), 32), w, out);
+    for (int i = 0; const float value : read(out))
+      EXPECT_EQ(std::isfinite(value), ++i != 2 && i != 3) << name_of(encoding);
+  }
 }
 
 // Each operation that writes codes, against a product that makes its own from the same values.

@@ -23,13 +23,17 @@ def device(request, ratoon):
     return request.param
 
 
-@pytest.fixture(scope="module")
-def probed(build, tiny_model, cases, device):
+def probe(build, tiny_model, cases, *arguments):
     """Each case with its result for every number of drafts, all from one process."""
     lines = "".join(f"{case['max_new_tokens']} {json.dumps(case)}\n" for case in cases.values())
-    command = [build / "reply_probe", tiny_model, device]
-    output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
+    command = [build / "reply_probe", tiny_model, *arguments]
+output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
     return list(zip(cases.values(), map(json.loads, output.splitlines()), strict=True))
+
+
+@pytest.fixture(scope="module")
+def probed(build, tiny_model, cases, device):
+    return probe(build, tiny_model, cases, device)
 
 
 def assert_same_tokens(tokens, case, device):
@@ -66,10 +70,21 @@ def test_six_drafts_take_about_as_many_passes_as_the_reference(probed, device):
     assert device != "cpu" or passes <= 150
 
 
+def test_the_cheap_draft_head_costs_few_passes(build, tiny_model, cases, probed, device):
+    if device == "cpu":
+        pytest.skip("the CPU drafts with the model's own head")
+    exact = probe(build, tiny_model, cases, device, "exact-draft-head")
+    cheap, own = ([result["replies"][6] for _, result in results] for results in (probed, exact))
+    assert [reply["output_ids"] for reply in cheap] == [reply["output_ids"] for reply in own]
+    passes = [sum(reply["verify_steps"] for reply in replies) for replies in (cheap, own)]
+    print(f"verify passes with the cheap head and the exact one: {passes}")
+    assert passes[0] <= 1.05 * passes[1]
+
+
 def test_the_command_gives_the_same(ratoon, tiny_model, probed, device):
     speaker = Speaker(ratoon, tiny_model, device)
     # A start takes seconds on a GPU.
-    for index, (case, probe) in enumerate(probed if device == "cpu" else probed[4:6]):
+    for index, (case, known) in enumerate(probed if device == "cpu" else probed[4:6]):
         for drafts in {6, index % 9} if device == "cpu" else {6}:
             result = greedy(speaker, case, "--draft-tokens", drafts, "--max-context", 2048)
             assert (result["prompt_ids"], result["drafter"]) == (case["prompt_ids"], "mtp")
@@ -77,7 +92,7 @@ def test_the_command_gives_the_same(ratoon, tiny_model, probed, device):
             if device == "cpu":
                 text, end, _ = case["output_text"].partition("<|im_end|>")
                 assert (result["text"], result["finish_reason"]) == (text, "stop" if end else "length")
-                assert result["verify_steps"] == probe["replies"][drafts]["verify_steps"]
+                assert result["verify_steps"] == known["replies"][drafts]["verify_steps"]
 
 
 def test_streamed_text_has_whole_characters(tiny):

@@ -46,6 +46,7 @@ class CpuDevice final : public Device {
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
   void penalise(Tensor logits, std::span<const Penalty> penalties) override;
   void sample(Tensor logits, const RowDraw* draws, int* tokens) override;
+  void accept(Indices guesses, const int* drawn, Tensor states, int* count, Tensor kept) override;
 
   RecurrenceBytes recurrence_bytes(const RecurrenceSpec& spec) const override;
   std::unique_ptr<Recurrence> make_recurrence(const RecurrenceSpec& spec) override;

@@ -67,7 +67,9 @@ class RowQuantiser {
   const HostMatrix& quantise(const HostMatrix& plain, int row) {
     plain.decode(row, values_.data());
     const Encoding encoding = row_.format.encoding;
-    const float scale = scale_ = row_scale(encoding, peak_of(values_));
+    const float scale = row_scale(encoding, peak_of(values_));
+    // Codes are finite, so a weight that is not spoils its row's scale instead.
+    scale_ = std::ranges::all_of(values_, [](float x) { return std::isfinite(x); }) ? scale : NAN;
     for (int first = 0; first < row_.cols; first += kGroup) {
       const float* x = &values_[first];
       if (encoding == Encoding::int8) {

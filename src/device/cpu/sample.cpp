@@ -77,6 +77,11 @@ void CpuDevice::penalise(Tensor logits, std::span<const Penalty> penalties) {
   }
 }
 
+void CpuDevice::accept(Indices guesses, const int* drawn, Tensor states, int* count, Tensor kept) {
+  *count = static_cast<int>(std::mismatch(guesses.begin(), guesses.end(), drawn).second - drawn);
+  copy(states.at(*count), kept.data, kept.row_bytes());
+}
+
 void CpuDevice::sample(Tensor logits, const RowDraw* draws, int* tokens) {
   for_rows(logits.rows, logits.cols, [&](int row) {
     const std::span values(static_cast<float*>(logits.at(row)), logits.cols);

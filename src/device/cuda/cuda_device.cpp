@@ -31,7 +31,7 @@ CudaDevice::CudaDevice(int index, DType dtype) : Device(dtype), index_(index) {
 CudaDevice::~CudaDevice() { cudaStreamDestroy(stream_); }
 
 void CudaDevice::keep_to_portable_kernels() {
-  hopper_ = overlap_ = false;
+  hopper_ = false;
   shared_bytes_ = 99 << 10;  // as on the smallest GPUs
 }
 

@@ -14,9 +14,11 @@
 namespace ratoon::cuda {
 namespace {
 
-// Up to here, reading the weights again for each few rows moves fewer bytes than unpacking them.
-int most_repeated_rows(const WeightFormat& format) {
-  return kFewProductRows * (format.is_plain() ? 1 : format.encoding == Encoding::nvfp4 ? 8 : 4);
+// Up to here, reading the weights again for each few rows moves fewer bytes than unpacking them. Logits come
+// in batches of at most two such, and so never wait for cuBLASLt to start.
+int most_repeated_rows(const WeightFormat& format, DType result) {
+  if (format.is_plain()) return kFewProductRows * (result == DType::float32 ? 2 : 1);
+  return kFewProductRows * (format.encoding == Encoding::nvfp4 ? 8 : 4);
 }
 
 }  // namespace
@@ -36,7 +38,8 @@ void CudaDevice::linear(Operand x, const Matrix& w, Tensor out) {
 }
 
 void CudaDevice::linears(Operand x, std::span<const Matrix> stack, Tensor out) {
-  if (dtype() == DType::float32 || x.rows > kFewProductRows) return Device::linears(x, stack, out);
+  if (!hopper_ || dtype() == DType::float32 || x.rows > kFewProductRows)
+    return Device::linears(x, stack, out);
   for (int first = 0; const Matrix& w : stack) {
     multiply_few_rows(product_queue(),
                       {.x = x, .w = w, .out = out.slice_cols(first, w.outputs), .alongside = first > 0},
@@ -67,6 +70,7 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
   const bool halves = out.type != DType::float32;
   const bool coded = halves && takes_codes(w, x.rows) &&
                      (x.codes != nullptr || Operand::code_bytes(x.rows, x.cols) <= kScratchBytes);
+  if (x.only_codes && !coded) throw Error("a product needs the values of an operand that has only codes");
   if (coded || (halves && w.format.is_plain() && suits_hopper(w, x.rows))) {
     if (coded && x.codes == nullptr) {
       x.codes = scratch();
@@ -82,7 +86,7 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
     return partials;
   }
 
-  if (dtype() != DType::float32 && x.rows <= most_repeated_rows(w.format) && !ending.unpacked) {
+  if (dtype() != DType::float32 && x.rows <= most_repeated_rows(w.format, out.type) && !ending.unpacked) {
     for (int row = 0; row < x.rows; row += kFewProductRows) {
       const int rows = std::min(kFewProductRows, x.rows - row);
       multiply_few_rows(on, {x.slice_rows(row, rows), w, out.slice_rows(row, rows), ending.swiglu},

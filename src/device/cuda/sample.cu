@@ -174,7 +174,24 @@ __global__ void penalise_kernel(Rows<float> logits, const Penalty* penalties, un
   *logit = penalty.applied_to(*logit);
 }
 
+template <class T>
+__global__ void accept_kernel(const int* guesses, int most, const int* drawn, Rows<T> states, int cols,
+                              int* count, Rows<T> kept) {
+  wait_for_inputs();
+  int right = 0;
+  while (right < most && guesses[right] == drawn[right]) ++right;
+  if (thread_item() == 0) *count = right;
+  if (const int col = thread_item() * 8; col < cols) kept.store(0, col, states.load(right, col));
+}
+
 }  // namespace
+
+void CudaDevice::accept(Indices guesses, const int* drawn, Tensor states, int* count, Tensor kept) {
+  with_type(states.type, [&]<class T>(T) {
+    launch(queue(), "accept", accept_kernel<T>, threads_for(states.cols / 8), guesses.data(), guesses.size(),
+           drawn, states, states.cols, count, kept);
+  });
+}
 
 void CudaDevice::penalise(Tensor logits, std::span<const Penalty> penalties) {
   launch(queue(), "penalise", penalise_kernel, threads_for(std::ssize(penalties)), logits, penalties.data(),

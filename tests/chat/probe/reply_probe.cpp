@@ -1,4 +1,4 @@
-// reply_probe MODEL DEVICE, with lines of "MAX_TOKENS CONVERSATION" on standard input.
+// reply_probe MODEL DEVICE [exact-draft-head], with lines of "MAX_TOKENS CONVERSATION" on standard input.
 // Prints a line of JSON for each, through the public API: the prompt, the first logits, and the greedy reply
 // for each number of drafts.
 
@@ -12,8 +12,8 @@
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv, argv + argc);
-  const auto model = ratoon::LanguageModel::from_pretrained(arguments.at(1),
-                                                            {.device = arguments.at(2), .max_context = 2048});
+  const auto model = ratoon::LanguageModel::from_pretrained(
+      arguments.at(1), {.device = arguments.at(2), .max_context = 2048, .exact_draft_head = argc > 3});
   int max_tokens = 0;
   for (std::string conversation; std::getline(std::cin >> max_tokens, conversation);) {
     ratoon::Session session = model.new_session();

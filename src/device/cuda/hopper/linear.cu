@@ -155,7 +155,6 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
     if (lane < call.tiling.cluster) empty.arrive_at(lane);
   };
 
-  int lag = call.steps >= 8 && call.tiling.splits == 1 ? call.tiling.lag : 0;
   for_each_item(call, [&](const Item& item) {
     // These would otherwise come from memory while the tile waits to end.
     const int output =
@@ -183,9 +182,6 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
         for (int i = 0; i < Half; ++i) sums.values[i] *= halves[i / (Half / 2)];
       }
     } else {
-      // The second group starts a little late, so that each one's end of a tile overlaps the other's
-      // products.
-      if (lag > 0 && threadIdx.x >= 128) asm volatile("bar.sync 1, 256;" ::: "memory");
       Barrier last{};
       for (int step = item.begin; step < item.end; ++step, ring.advance()) {
         ring.full().wait(ring.lap);
@@ -193,7 +189,6 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
         wait_for_product_groups<1>();
         if (step > item.begin) release(last);
         last = ring.empty();
-        if (--lag == 0 && threadIdx.x < 128) asm volatile("bar.arrive 1, 256;" ::: "memory");
       }
       wait_for_product_groups<0>();
       pin<Half>(sums.values);

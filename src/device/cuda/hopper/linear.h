@@ -12,14 +12,13 @@ namespace ratoon::cuda::hopper {
 constexpr int kTileRows = 128;
 constexpr int kStepBytes = 128;  // of each row, in one step along the inputs
 // A tile has two halves of so many outputs. They are neighbours, or else SwiGLU's gates and ups.
-inline constexpr std::array kHalves = {32, 48, 64, 72, 96, 128};
+inline constexpr std::array kHalves = {32, 48, 64, 96, 128};
 
 struct Tiling {
   int half = 0;
   int cluster = 1;  // 2 if blocks work in pairs, one tile above the other, and share their weights
   int splits = 1;   // of the inputs; with several, the result is Partials
   int blocks = 0;
-  int lag = 2;
 
   int cols(const ProductCall& call) const { return call.swiglu ? half : 2 * half; }
   int row_groups(const ProductCall& call) const { return ceil_div(call.x.rows, cluster * kTileRows); }

@@ -29,7 +29,7 @@ double estimate(const ProductCall& call, const Tiling& tiling, int multiprocesso
 
   double time = tile * ceil_div(tiling.items(call), multiprocessors / tiling.cluster);
   const double results = 1.0 * call.out.rows * call.out.cols;
-  if (tiling.splits > 1) time += tiling.splits * results / 270 + (norm_follows ? 0 : kLaunch);
+  if (tiling.splits > 1) time += tiling.splits * results / 230 + (norm_follows ? 0 : kLaunch);
   return time;
 }
 
