@@ -55,6 +55,9 @@ def main() -> None:
         if not arguments.model:
             peers["compiled_pytorch_ms"] = time_compiled(model, workload, runs=100)
         (ours,) = time_ratoon(arguments.program, [name, *flags])
+        if not arguments.model:
+            (in_fp8,) = time_ratoon(arguments.program, [name, *flags, "--weights", "fp8"])
+            peers["ratoon_fp8_ms"] = in_fp8["median_ms"]
         line = {"workload": name, "hardware": ours["hardware"], "ratoon_ms": ours["median_ms"]} | peers
         print(json.dumps(line), flush=True)
 

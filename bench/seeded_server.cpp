@@ -1,5 +1,6 @@
-// seeded_server FOLDER DEVICE MAX_CONTEXT is `ratoon serve --port 0 --draft-tokens 0` on seeded weights, for
-// a shape whose checkpoint is not at hand. The folder has a config.json and a tokenizer.json.
+// seeded_server FOLDER DEVICE MAX_CONTEXT [small-card] is `ratoon serve --port 0` on seeded weights, for a
+// shape whose checkpoint is not at hand. The folder has a config.json and a tokenizer.json. It drafts
+// nothing, unless it takes the settings for a card of 24 GB.
 #include <iostream>
 #include <string>
 
@@ -7,9 +8,16 @@
 #include "server/serve.h"
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw ratoon::InputError("usage: seeded_server FOLDER DEVICE MAX_CONTEXT");
+  if (argc < 4) throw ratoon::InputError("usage: seeded_server FOLDER DEVICE MAX_CONTEXT [small-card]");
   ratoon::ServeOptions options{.engine = {.device = argv[2], .max_context = std::stoi(argv[3])},
                                .draft_tokens = 0};
+  if (argc > 4) {
+    options.engine.weights = ratoon::WeightMode::nvfp4;
+    options.engine.kv_cache = ratoon::KvCache::fp8;
+    options.engine.portable_kernels = true;
+    options.scheduler.cache_mb = 4000;
+    options.draft_tokens = 6;
+  }
   options.server.port = 0;
   options.server.log = [](std::string_view line) { std::cerr << line; };
   const auto open = [&] {

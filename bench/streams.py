@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import statistics
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -82,6 +83,12 @@ def beside_a_prefill(port: int, short: list[int], long: list[int]) -> dict[str, 
     }
 
 
+def memory_in_use() -> dict[str, float]:
+    """All that the GPU holds, contexts included. A server gives none back while it runs."""
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return {"gpu_gib": int(subprocess.check_output(query).split()[0]) / 1024}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=PROGRAM.with_name("seeded_server"))
@@ -90,6 +97,7 @@ def main() -> None:
     parser.add_argument("--streams", type=int, nargs="+", default=[1, 8, 16])
     parser.add_argument("--prompt", type=int, default=4096, help="tokens before each stream")
     parser.add_argument("--prefill", type=int, default=100_000)
+    parser.add_argument("--small-card", action="store_true", help="instead, the memory of nvfp4 with drafts")
     arguments = parser.parse_args()
     config = arguments.config.read_text() if arguments.config else json.dumps(SHAPE)
     vocabulary = json.loads(config)["vocab_size"]
@@ -99,6 +107,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         write_outline(Path(folder), config, vocabulary)
+        if arguments.small_card:
+            with listening(
+                [arguments.program, folder, arguments.device, arguments.prefill, "small-card"]
+            ) as port:
+                tokens = len(list(arrivals(port, prompt(arguments.prefill - 64), 64)))
+                print(json.dumps({"tokens": tokens, **memory_in_use()}))
+            return
         context = arguments.prefill + 4 * arguments.prompt  # the cache must hold the stream too
         with listening([arguments.program, folder, arguments.device, context]) as port:
             for count in arguments.streams:

@@ -58,7 +58,8 @@ Sequence PrefixTree::rows_to(const Node& node) const {
 PrefixTree::Reach PrefixTree::reach(Prefix prefix) {
   const Node* node = descend(prefix);
   if (node == nullptr) return {};
-  return {node->end, states_ && !node->snapshot ? node->end - tokens_saved(*node) : node->end};
+  return {node->end, states_ && !node->snapshot ? node->end - tokens_saved(*node) : node->end,
+          node->end < prefix.length() && !node->children.empty()};
 }
 
 void PrefixTree::insert(Prefix prefix, Sequence& sequence) {

@@ -35,8 +35,9 @@ struct StatePlaces {
 class PrefixTree {
  public:
   struct Reach {
-    int matched = 0;    // tokens that the tree has
-    int resumable = 0;  // of those
+    int matched = 0;     // tokens that the tree has
+    int resumable = 0;   // of those
+    bool forks = false;  // the tree goes on from the last that it has, with others
   };
 
   struct Start {

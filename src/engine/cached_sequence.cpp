@@ -34,10 +34,11 @@ CachedSequence::CachedSequence(Engine& engine, PrefixTree& tree, std::string sal
       salt_(std::move(salt)),
       marks_(engine.states() != nullptr ? std::move(marks) : Marks()),
       reusable_(reusable) {
-  const auto [matched, resumable] = tree_.reach({salt_, tokens.first(reusable)});
+  const auto [matched, resumable, forks] = tree_.reach({salt_, tokens.first(reusable)});
   const int near = matched - kLeastFork;
   if (resumable <= near && first_between(marks_.likely, near, matched) == matched)
     marks_.likely.push_back(matched);
+  if (resumable > near && forks) marks_.likely.push_back(resumable);
   tree_.visit({salt_, tokens}, marks_.likely);
   catch_up(tokens);
 }

@@ -245,6 +245,8 @@ void Scheduler::run_pass() {
     const Clock::time_point began = Clock::now();
     results = engine_.run(round.pass);
     counts_.engine_time += Clock::now() - began;
+    // What has been read may be part of the first waiting prompt, which then needs less.
+    blocked_ = blocked_ && round.chunk == 1;
     ++counts_.passes;
     counts_.computed_tokens += round.pass.rows();
   }

@@ -41,7 +41,7 @@ class Scheduler {
   };
 
   void serve();
-  // Publishes the status and takes the new jobs, waiting if there is nothing to do. Returns false to stop.
+  // Takes the new jobs, waiting if there is nothing to do. Returns false to stop.
   bool exchange();
   void drop_cancelled();
   void admit();
@@ -64,7 +64,7 @@ class Scheduler {
   PrefixTree tree_;
   Jobs running_;  // the oldest first
   std::deque<Waiting> waiting_;
-  bool blocked_ = false;  // the first of those did not fit, and nothing has been freed since
+  bool blocked_ = false;  // the first of those did not fit, and nothing has been freed or read since
   SchedulerStatus counts_;
 
   mutable std::mutex mutex_;  // guards the rest

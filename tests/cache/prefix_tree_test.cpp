@@ -76,6 +76,8 @@ TEST_F(Trees, AHybridResumesOnlyFromASnapshot) {
   keep(tokens_of(60), false);
   const PrefixTree::Reach reach = hybrid_.reach({salt_, tokens_of(59, 5)});
   EXPECT_EQ(std::pair(reach.matched, reach.resumable), std::pair(59, 20));
+  EXPECT_TRUE(reach.forks);
+  EXPECT_FALSE(hybrid_.reach({salt_, tokens_of(70)}).forks);
   EXPECT_EQ(resumable(tokens_of(19, 5)), 0);
   EXPECT_EQ(resumable(tokens_of(70)), 60);
   hybrid_.free_rows(10000);

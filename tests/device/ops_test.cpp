@@ -206,6 +206,28 @@ TEST_P(Operations, LogSumExp) {
   EXPECT_THAT(read(out), testing::Pointwise(testing::FloatNear(1e-5), Wanted{peak, std::log(sum)}));
 }
 
+TEST_P(Operations, ALargeVocabularyGivesTheDrawsOfTheCpu) {
+  if (dtype() != DType::float32 || on_cpu()) GTEST_SKIP() << "it compares a GPU's float32 with the CPU's";
+  constexpr int kDraws = 8, kVocab = 600000;
+  Values row = random(kVocab, 4);
+  OwnedTensor logits = tensor(row, kVocab);
+  logits.stride = 0;
+  logits.rows = kDraws;
+  for (const SamplingRule& rule :
+       {SamplingRule{2, 20, 0.9F}, SamplingRule{2, 3000}, SamplingRule{1, 0, 0.5F}}) {
+    std::vector<RowDraw> draws(kDraws);
+    for (int i = 0; i < kDraws; ++i) draws[i] = {rule, i};
+    std::vector<int> wanted(kDraws), got(kDraws);
+    open_device("cpu")->sample({row.data(), DType::float32, kDraws, kVocab, 0}, draws.data(), wanted.data());
+    const Buffer plans = device_->allocate(kDraws * sizeof(RowDraw));
+    const Buffer tokens = device_->allocate(kDraws * sizeof(int));
+    device_->upload(draws.data(), plans.get(), kDraws * sizeof(RowDraw));
+    device_->sample(logits, static_cast<const RowDraw*>(plans.get()), static_cast<int*>(tokens.get()));
+    device_->download(tokens.get(), got.data(), kDraws * sizeof(int));
+    EXPECT_EQ(got, wanted);
+  }
+}
+
 TEST_P(Operations, DrawsFollowTheFilteredDistribution) {
   if (dtype() != DType::float32) GTEST_SKIP() << "logits are always float32";
   constexpr int kDraws = 400, kVocab = 1100;

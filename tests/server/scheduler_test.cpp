@@ -251,6 +251,20 @@ TEST_P(Scheduling, RequestsWithOneColdPrefixComputeItOnce) {
   EXPECT_EQ(reply.ids, wanted(some_tokens(400) + some_tokens(90, 2), drawing(6)));
 }
 
+TEST_P(Scheduling, ARequestStartsOnceItsPrefixHasBeenReadByAnother) {
+  load(Tiny::dense, {.cache_mb = 4, .chunk_tokens = 64});
+  const Tokens common = some_tokens(scheduler_->max_context() / 2);
+  const ReplyStream ticking = hold(1);
+  // The two prompts do not fit side by side.
+  ReplyStream first = start(common, drawing(100));
+  ReplyStream second = start(common + some_tokens(9, 2), drawing(50));
+  turnstile_.remove();
+  EXPECT_EQ(collect(std::move(second)).cached_tokens, common.size());
+  collect(std::move(first));
+  // The second reply shared the first one's passes.
+  EXPECT_LT(scheduler_->status().passes, common.size() / 32 + 110);
+}
+
 TEST_P(Scheduling, TheQueueHasALengthAndADeadline) {
   load(Tiny::dense, {.cache_mb = 8, .max_running = 1, .max_queue = 1, .max_wait = 1s});
   const ReplyStream ticking = hold();
