@@ -7,6 +7,11 @@
 
 namespace ratoon {
 
+std::string precision_of(const EngineStatus& status) {
+  if (status.quantised.empty()) return std::string(name_of(status.dtype));
+  return fmt::format("{} on {} weights", name_of(status.dtype), fmt::join(status.quantised, " and "));
+}
+
 void announce(const std::string& model, const EngineOptions& options, const EngineStatus& status) {
   if (options.device == "auto" && status.device == "cpu") {
     if (const auto reason = why_auto_takes_the_cpu()) note(fmt::format("not using the GPU: {}\n", *reason));
@@ -14,11 +19,10 @@ void announce(const std::string& model, const EngineOptions& options, const Engi
   const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   const MemoryPlan& memory = status.memory;
   note(fmt::format(
-      "{} on {} ({}), {}{}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch "
+      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch "
       "{:.0f})\n",
-      model, status.device, status.hardware, name_of(status.dtype),
-      status.quantised.empty() ? "" : fmt::format(" on {} weights", fmt::join(status.quantised, " and ")),
-      status.max_context, mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
+      model, status.device, status.hardware, precision_of(status), status.max_context,
+      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
       mebibytes(memory.scratch)));
 }
 

@@ -8,6 +8,7 @@
 #include "checkpoint/quantisation.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/seeded.h"
+#include "cli/announce.h"
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/workloads.h"
@@ -124,13 +125,15 @@ class Bench {
     const std::size_t peak = engine.device().peak_memory();
     if (!arguments_.json) {
       print(fmt::format("{:<16} median {:.3f} ms, p99 {:.3f} ms, peak {} MiB ({}, {})\n", workload,
-                        median(times), p99(times), peak >> 20, status.hardware, name_of(status.dtype)));
+                        median(times), p99(times), peak >> 20, status.hardware, precision_of(status)));
       return;
     }
     Json line = {
         {"workload", workload},
         {"device", status.device},
         {"weights", name_of(options_.weights)},
+        {"quantised_weights", status.quantised},
+        {"exact_activations", options_.exact_activations},
         {"median_ms", median(times)},
         {"p99_ms", p99(times)},
         {"peak_bytes", peak},

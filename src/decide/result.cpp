@@ -79,6 +79,7 @@ Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, con
       {"mode", name_of(prepared.options.mode)},
       {"device", run.engine.device},
       {"dtype", name_of(run.engine.dtype)},
+      {"quantised_weights", run.engine.quantised},
       {"scoring_dtype", name_of(DType::float32)},
       {"attention", run.engine.attention},
       {"model_revision", run.revision.empty() ? Json() : Json(run.revision)},

@@ -11,10 +11,10 @@ from decide_fixtures import CONTEXT, EXAMPLES, POSITIONS, QUESTIONS, choice, nou
 
 pytest_plugins = ["decide_fixtures"]
 
-METADATA = """mode device dtype scoring_dtype attention model_revision prompt_format temperature
-branch_batch_size max_context memory_bytes shared_prefix_tokens question_input_tokens computed_tokens
-forward_calls generated_tokens answer_encoding answer_token_lengths cache_storage preparation_ms prefill_ms
-branch_and_scoring_ms total_ms optimizations"""
+METADATA = """mode device dtype quantised_weights scoring_dtype attention model_revision prompt_format
+temperature branch_batch_size max_context memory_bytes shared_prefix_tokens question_input_tokens
+computed_tokens forward_calls generated_tokens answer_encoding answer_token_lengths cache_storage
+preparation_ms prefill_ms branch_and_scoring_ms total_ms optimizations"""
 OPTIMIZATIONS = """efficient_cache cuda_graphs fused_kernels shared_attention shared_branch_batches
 short_branch_batches shared_fallback specialize_short length_aware reordered padded_branch_tokens_before
 padded_branch_tokens_after graph_stats graph_entries graph_fallback kernel_fallbacks"""
@@ -111,6 +111,7 @@ def test_metadata_of_labels_with_several_tokens(desk):
         ),
         ("--cuda-graphs --max-graphs 2 --graph-budget-mb 9", {"cuda_graphs": False, "graph_entries": 0}),
         ("--max-context 2000", {"max_context": 2000}),
+        ("--weights int8", {"quantised_weights": ["int8"]}),
         ("--dtype bfloat16 --warmup", {"dtype": "bfloat16", "scoring_dtype": "float32"}),
     ],
 )

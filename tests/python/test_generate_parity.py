@@ -27,7 +27,7 @@ def probe(build, tiny_model, cases, *arguments):
     """Each case with its result for every number of drafts, all from one process."""
     lines = "".join(f"{case['max_new_tokens']} {json.dumps(case)}\n" for case in cases.values())
     command = [build / "reply_probe", tiny_model, *arguments]
-output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
+    output = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, check=True).stdout
     return list(zip(cases.values(), map(json.loads, output.splitlines()), strict=True))
 
 

@@ -61,7 +61,8 @@ template <int Half>
 struct Ring {
   static constexpr int kStageBytes = (kTileRows + 2 * Half) * kStepBytes;
   static constexpr int kStages = (200 << 10) / kStageBytes;
-  static constexpr int kBytes = kStages * (kStageBytes + 16);
+  static constexpr int kColumnBytes = 32 * kWarps * sizeof(ColumnTerms);
+  static constexpr int kBytes = kStages * (kStageBytes + 16) + 2 * kColumnBytes;
 
   std::uint32_t base;
   int stage = 0;
@@ -71,6 +72,10 @@ struct Ring {
   __device__ std::uint32_t w(int half) const { return x() + (kTileRows + half * Half) * kStepBytes; }
   __device__ Barrier full() const { return {base + kStages * kStageBytes + 16 * stage}; }
   __device__ Barrier empty() const { return {full().address + 8}; }
+  // Tiles take turns with two lists.
+  __device__ std::uint32_t columns(int parity) const {
+    return base + kStages * (kStageBytes + 16) + parity * kColumnBytes;
+  }
   __device__ void advance() {
     lap ^= stage + 1 == kStages ? 1 : 0;
     stage = stage + 1 == kStages ? 0 : stage + 1;
@@ -131,12 +136,6 @@ __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& rin
 
 template <class T, bool kFp8, int Half>
 __device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, Sums<T, Half>& sums) {
-  const MatrixView& w = call.w;
-  if (kFp8 && w.format.block_rows == 0)
-    sums.by_column(w.scales, w.outputs, item.outputs, [](float& sum, float scale) { sum *= scale; });
-  if (w.bias && item.split == 0)
-    sums.by_column(static_cast<const T*>(w.bias), w.outputs, item.outputs,
-                   [](float& sum, float bias) { sum += bias; });
   const OperandView<T>& out = call.out;
   if (call.swiglu) {
     sums.template swiglu<kFp8>();
@@ -155,12 +154,15 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
     if (lane < call.tiling.cluster) empty.arrive_at(lane);
   };
 
+  int parity = 0;
   for_each_item(call, [&](const Item& item) {
-    // These would otherwise come from memory while the tile waits to end.
+    // Each thread fetches one column's now, so that they need not come from memory when the tile ends.
+    const MatrixView& w = call.w;
     const int output =
-        min((lane < 16 ? item.outputs.x : item.outputs.y) + lane % 16 * (Half / 15), call.w.outputs - 1);
-    if (kFp8 && call.w.format.block_rows == 0) prefetch(call.w.scales + output);
-    if (call.w.bias) prefetch(static_cast<const T*>(call.w.bias) + output);
+        min((threadIdx.x < Half ? item.outputs.x : item.outputs.y) + static_cast<int>(threadIdx.x) % Half,
+            w.outputs - 1);
+    const float scale = kFp8 && w.format.block_rows == 0 ? w.scales[output] : 1;
+    const T bias = w.bias && item.split == 0 ? static_cast<const T*>(w.bias)[output] : T(0.0F);
     wait_for_inputs();
 
     Sums<T, Half> sums{item.row + static_cast<int>(threadIdx.x) / 32 * 16 + lane / 4};
@@ -194,8 +196,13 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
       pin<Half>(sums.values);
       release(last);
     }
-#pragma unroll
-    for (int i = 0; i < Half && kFp8; ++i) sums.values[i] *= row_scales[i / 2 % 2];
+    if (kFp8 || w.bias) {
+      auto* columns = static_cast<ColumnTerms*>(__cvta_shared_to_generic(ring.columns(parity ^= 1)));
+      columns[threadIdx.x] = {scale, float(bias)};
+      asm volatile("bar.sync 1, %0;" ::"n"(32 * kWarps) : "memory");
+      sums.adjust(row_scales, columns);
+      pin<Half>(sums.values);
+    }
     finish<T, kFp8>(call, item, sums);
   });
 }

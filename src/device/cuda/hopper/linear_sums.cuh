@@ -21,6 +21,10 @@ __device__ __forceinline__ void transpose_in_quad(std::uint32_t (&words)[4]) {
   }
 }
 
+struct ColumnTerms {
+  float scale, bias;
+};
+
 // A lane's share of a tile. For each 8 columns it has two of row `row`, and then those of the row 8 below.
 template <class T, int Half>
 struct Sums {
@@ -31,17 +35,17 @@ struct Sums {
 
   __device__ float* pair(int eight, int below) { return &values[4 * eight + 2 * below]; }
 
-  // Calls f(sum, number) with each sum and its column's number. The halves begin at those two outputs.
-  template <class Number, class F>
-  __device__ __forceinline__ void by_column(const Number* numbers, int count, int2 outputs, F f) {
+  // Each sum times its row's and its column's scale, plus its column's bias.
+  __device__ __forceinline__ void adjust(const float (&row_scales)[2], const ColumnTerms* columns) {
 #pragma unroll
     for (int eight = 0; eight < 2 * kEights; ++eight) {
-      const int output =
-          (eight < kEights ? outputs.x : outputs.y) + eight % kEights * 8 + threadIdx.x % 4 * 2;
-      const Pack<Number, 2> both =
-          *reinterpret_cast<const Pack<Number, 2>*>(numbers + min(output, count - 2));
+      const auto both =
+          *reinterpret_cast<const Pack<ColumnTerms, 2>*>(&columns[8 * eight + threadIdx.x % 4 * 2]);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) f(values[4 * eight + i], float(both.values[i % 2]));
+      for (int i = 0; i < 4; ++i) {
+        float& sum = values[4 * eight + i];
+        sum = fmaf(sum, row_scales[i / 2] * both.values[i % 2].scale, both.values[i % 2].bias);
+      }
     }
   }
 
