@@ -100,18 +100,17 @@ struct Assistant::Parts {
 
   std::unique_ptr<TokenFilter> filter(const ChatRequest& request, const ReplyFormat& format) {
     const bool must_call = request.tool_choice == ToolChoice::required;
-    const bool may_call = request.tool_choice != ToolChoice::none;
-    if (request.response_schema || must_call) {
+    const bool no_calls = request.tool_choice == ToolChoice::none;
+    const auto is_allowed = [&](const Tool& tool) { return may_call(request, tool); };
+    if (request.response_schema || must_call ||
+        (!no_calls && !std::ranges::all_of(request.tools, is_allowed))) {
       ReplyRules rules{format, request.response_schema, {}, must_call, request.parallel_calls};
-      std::ranges::copy_if(request.tools, std::back_inserter(rules.tools), [&](const Tool& tool) {
-        return may_call &&
-               (!must_call || request.required_tool.empty() || tool.name == request.required_tool);
-      });
-      return grammars.filter(rules);
+      std::ranges::copy_if(request.tools, std::back_inserter(rules.tools), is_allowed);
+      return grammars.filter(rules, request.cache_salt);
     }
     // The prompt still offers the tools, so the model must be kept from starting a call.
     const std::optional<Token> call = tokenizer.find(tags::kCall);
-    if (may_call || request.tools.empty() || !call || *call >= vocab_size) return nullptr;
+    if (!no_calls || request.tools.empty() || !call || *call >= vocab_size) return nullptr;
     return std::make_unique<TokenBan>(*call);
   }
 

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "engine/cached_sequence.h"
 #include "text/field.h"
 
 namespace ratoon {
 namespace {
 
 constexpr std::size_t kMaxStops = 64;
-constexpr std::size_t kMaxStringBytes = 1024;  // of a stop string or a salt
+constexpr std::size_t kMaxStopBytes = 1024;
 constexpr std::size_t kMaxTemplateArguments = 64;
 constexpr int kMaxTopLogprobs = 20;
 
@@ -17,8 +18,8 @@ void check_stops(const std::vector<std::string>& stops) {
   if (stops.size() > kMaxStops) fail("stop: must have at most {} strings, got {}", kMaxStops, stops.size());
   for (std::size_t i = 0; i < stops.size(); ++i) {
     const Field field(fmt::format("stop[{}]", i));
-    if (stops[i].empty() || stops[i].size() > kMaxStringBytes) {
-      field.reject("must have from 1 to {} bytes, got {}", kMaxStringBytes, stops[i].size());
+    if (stops[i].empty() || stops[i].size() > kMaxStopBytes) {
+      field.reject("must have from 1 to {} bytes, got {}", kMaxStopBytes, stops[i].size());
     }
     field.require_utf8(stops[i]);
   }
@@ -40,10 +41,9 @@ void check_template_arguments(const Json& arguments) {
 void check_tool_choice(const ChatRequest& request) {
   if (request.tool_choice != ToolChoice::required) return;
   if (request.tools.empty()) fail("tool_choice: requires a call, but there are no tools");
-  const std::string& name = request.required_tool;
-  if (!name.empty() && std::ranges::find(request.tools, name, &Tool::name) == request.tools.end()) {
-    fail("tool_choice: must name one of the tools, got {}", excerpt(name));
-  }
+  if (std::ranges::any_of(request.tools, [&](const Tool& tool) { return may_call(request, tool); })) return;
+  fail("tool_choice: must name one of the tools, got {}",
+       excerpt(Json(request.allowed_tools.value_or(std::set<std::string>()))));
 }
 
 void check_messages(const ChatRequest& request) {
@@ -60,6 +60,11 @@ void check_messages(const ChatRequest& request) {
 
 }  // namespace
 
+bool may_call(const ChatRequest& request, const Tool& tool) {
+  return request.tool_choice != ToolChoice::none &&
+         (!request.allowed_tools || request.allowed_tools->contains(tool.name));
+}
+
 void check_request(const ChatRequest& request) {
   if (!request.prompt) check_messages(request);
   check_tool_choice(request);
@@ -68,9 +73,7 @@ void check_request(const ChatRequest& request) {
   if (const int top = request.top_logprobs.value_or(0); top < 0 || top > kMaxTopLogprobs) {
     fail("top_logprobs: must be from 0 to {}, got {}", kMaxTopLogprobs, top);
   }
-  if (request.cache_salt.size() > kMaxStringBytes) {
-    fail("cache_salt: must have at most {} bytes, got {}", kMaxStringBytes, request.cache_salt.size());
-  }
+  check_salt(request.cache_salt);
 }
 
 }  // namespace ratoon

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -37,7 +38,8 @@ struct ChatRequest {
 
   std::vector<Tool> tools;
   ToolChoice tool_choice = ToolChoice::automatic;
-  std::string required_tool;  // with ToolChoice::required; empty for any
+  // The names of those that may be called, if not all. The prompt shows the others too, and so stays cached.
+  std::optional<std::set<std::string>> allowed_tools;
   bool parallel_calls = true;
   std::optional<Json> response_schema;
 
@@ -51,6 +53,8 @@ struct ChatRequest {
   std::optional<int> top_logprobs;  // asks for log-probabilities, with 0 to 20 alternatives
   std::string cache_salt;
 };
+
+bool may_call(const ChatRequest& request, const Tool& tool);
 
 // Throws InputError for a request that is wrong whatever the model.
 void check_request(const ChatRequest& request);

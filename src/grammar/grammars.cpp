@@ -4,27 +4,21 @@
 #include <xgrammar/matcher.h>
 
 #include <algorithm>
-#include <ctime>
+#include <list>
 #include <mutex>
 
 #include "core/error.h"
 #include "grammar/reply_grammar.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
 
 constexpr std::int64_t kCacheBytes = std::int64_t{128} << 20;
+constexpr std::int64_t kSaltedCacheBytes = kCacheBytes / 4;
+constexpr std::size_t kMaxSalts = 8;
 // Compiling stays on the request's thread, since the other cores may be running the model.
 constexpr int kCompilerThreads = 1;
-// Every other stream waits for a mask, so a reply that has become this slow is given up.
-constexpr double kMaxMaskSeconds = 0.5;
-
-// Processor time, which a busy machine does not stretch.
-double thread_seconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 // XGrammar's negated classes take any first byte with any continuation bytes. What is not UTF-8 would reach
 // the client as several replacement characters, and break a limit on the length.
@@ -41,7 +35,7 @@ bool may_follow(unsigned char first, unsigned char second) {
 
 // Each token's bytes. XGrammar never allows one that has none.
 std::vector<std::string> writable_vocabulary(const Tokenizer& tokenizer, int vocab_size) {
-  constexpr std::string_view kMarkup[] = {"<think>", "</think>", "<tool_call>", "</tool_call>"};
+  constexpr std::string_view kMarkup[] = {tags::kThink, tags::kThinkEnd, tags::kCall, tags::kCallEnd};
   std::vector<std::string> vocabulary(vocab_size);
   for (Token token = 0; token < vocab_size; ++token) {
     const std::string_view bytes = tokenizer.bytes(token);
@@ -53,8 +47,10 @@ std::vector<std::string> writable_vocabulary(const Tokenizer& tokenizer, int voc
 
 class GrammarFilter final : public TokenFilter {
  public:
-  GrammarFilter(const xgrammar::CompiledGrammar& grammar, Tokenizer tokenizer, int vocab_size)
+  GrammarFilter(const xgrammar::CompiledGrammar& grammar, Tokenizer tokenizer, int vocab_size,
+                TimeAllowance::Clock clock)
       : matcher_(grammar),
+        allowance_(vocab_size, clock),
         tokenizer_(std::move(tokenizer)),
         words_(xgrammar::GetBitmaskSize(vocab_size)),
         vocab_size_(vocab_size) {}
@@ -72,10 +68,8 @@ class GrammarFilter final : public TokenFilter {
                     .ndim = 1,
                     .dtype = xgrammar::GetBitmaskDLType(),
                     .shape = &words_};
-    const double start = thread_seconds();
-    matcher_.FillNextTokenBitmask(&tensor);
-    if (thread_seconds() - start > kMaxMaskSeconds)
-      fail("the schema is too intricate to enforce: too many of its choices fit the reply so far");
+    allowance_.earn();
+    allowance_.spend([&] { matcher_.FillNextTokenBitmask(&tensor); });
     if (vocab_size_ % 32 != 0) mask[words_ - 1] &= (1U << (vocab_size_ % 32)) - 1;
     if (restricts_next_byte(last_bytes_.back())) {
       for (Token token = 0; token < vocab_size_; ++token) {
@@ -88,7 +82,9 @@ class GrammarFilter final : public TokenFilter {
   bool accept(Token token) override {
     if (token < 0 || token >= vocab_size_) return false;
     if (!matcher_.IsTerminated()) {
-      if (breaks_character(token) || !matcher_.AcceptToken(token)) return false;
+      bool fits = !breaks_character(token);
+      if (fits) allowance_.spend([&] { fits = matcher_.AcceptToken(token); });
+      if (!fits) return false;
       const std::string_view bytes = tokenizer_.bytes(token);
       last_bytes_ += bytes.empty() ? '\0' : bytes.back();
       return true;
@@ -102,7 +98,7 @@ class GrammarFilter final : public TokenFilter {
   void rewind(int count) override {
     const int extra = std::min(count, extra_ends_);
     extra_ends_ -= extra;
-    if (count > extra) matcher_.Rollback(count - extra);
+    if (count > extra) allowance_.spend([&] { matcher_.Rollback(count - extra); });
     last_bytes_.resize(last_bytes_.size() - (count - extra));
   }
 
@@ -114,6 +110,7 @@ class GrammarFilter final : public TokenFilter {
   }
 
   xgrammar::GrammarMatcher matcher_;
+  TimeAllowance allowance_;
   Tokenizer tokenizer_;
   std::string last_bytes_ = " ";  // of each accepted token, after one for the prompt
   std::int64_t words_;
@@ -124,30 +121,57 @@ class GrammarFilter final : public TokenFilter {
 }  // namespace
 
 struct Grammars::Impl {
+  // A compiler also shares single rules between grammars, so a salt in the grammar's text would not do.
+  struct Tenant {
+    std::string salt;
+    xgrammar::GrammarCompiler compiler;  // its copies share one cache
+  };
+
+  xgrammar::GrammarCompiler compiler_for(const std::string& salt) {
+    const std::lock_guard lock(mutex);
+    if (!vocabulary) {
+      vocabulary.emplace(writable_vocabulary(tokenizer, vocab_size), xgrammar::VocabType::RAW, vocab_size,
+                         end_tokens);
+    }
+    if (const auto known = std::ranges::find(tenants, salt, &Tenant::salt); known != tenants.end()) {
+      tenants.splice(tenants.begin(), tenants, known);
+    } else {
+      if (tenants.size() == kMaxSalts) tenants.pop_back();
+      tenants.push_front(
+          {salt, {*vocabulary, kCompilerThreads, true, salt.empty() ? kCacheBytes : kSaltedCacheBytes}});
+    }
+    return tenants.front().compiler;
+  }
+
   Tokenizer tokenizer;
   int vocab_size;
   std::vector<Token> end_tokens;
-  std::once_flag made;
-  std::optional<xgrammar::GrammarCompiler> compiler;  // made on first use: it sorts the vocabulary
+  TimeAllowance::Clock clock;
+
+  std::mutex mutex;
+  std::optional<xgrammar::TokenizerInfo> vocabulary;  // made on first use, since it is sorted
+  std::list<Tenant> tenants;                          // the latest first
 };
 
-Grammars::Grammars(Tokenizer tokenizer, int vocab_size, std::vector<Token> end_tokens)
-    : impl_(new Impl{std::move(tokenizer), vocab_size, std::move(end_tokens)}) {
+Grammars::Grammars(Tokenizer tokenizer, int vocab_size, std::vector<Token> end_tokens,
+                   TimeAllowance::Clock clock)
+    : impl_(new Impl{std::move(tokenizer), vocab_size, std::move(end_tokens), clock}) {
   std::erase_if(impl_->end_tokens, [&](Token token) { return token < 0 || token >= vocab_size; });
 }
 
 Grammars::~Grammars() = default;
 
-std::unique_ptr<TokenFilter> Grammars::filter(const ReplyRules& rules) {
+std::unique_ptr<TokenFilter> Grammars::filter(const ReplyRules& rules, const std::string& salt) {
   if (impl_->end_tokens.empty()) fail("a reply's form cannot be enforced, since the model has no end token");
   const std::string grammar = reply_grammar(rules);
-  std::call_once(impl_->made, [&] {
-    const xgrammar::TokenizerInfo vocabulary(writable_vocabulary(impl_->tokenizer, impl_->vocab_size),
-                                             xgrammar::VocabType::RAW, impl_->vocab_size, impl_->end_tokens);
-    impl_->compiler.emplace(vocabulary, kCompilerThreads, true, kCacheBytes);
-  });
-  return std::make_unique<GrammarFilter>(impl_->compiler->CompileGrammar(grammar), impl_->tokenizer,
-                                         impl_->vocab_size);
+  return std::make_unique<GrammarFilter>(impl_->compiler_for(salt).CompileGrammar(grammar), impl_->tokenizer,
+                                         impl_->vocab_size, impl_->clock);
+}
+
+std::int64_t Grammars::cached_bytes(const std::string& salt) const {
+  const std::lock_guard lock(impl_->mutex);
+  const auto tenant = std::ranges::find(impl_->tenants, salt, &Impl::Tenant::salt);
+  return tenant == impl_->tenants.end() ? 0 : tenant->compiler.GetCacheSizeBytes();
 }
 
 }  // namespace ratoon

@@ -1,6 +1,9 @@
 #include "grammar/reply_grammar.h"
 
+#include <fmt/format.h>
+
 #include "grammar/values.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -10,8 +13,8 @@ Phrase call(Ebnf& ebnf, const Tool& tool, ReplyFormat::Calls format, Rigor rigor
   const SchemaPart schema{tool.parameters.is_null() ? &no_arguments : &tool.parameters,
                           Field("tools")[tool.name]};
   if (format == ReplyFormat::Calls::xml) {
-    return literal("<function=" + tool.name + ">\n") +
-           schema_phrase(ebnf, schema, rigor, Notation::parameters) + literal("</function>");
+    return literal(fmt::format("{}{}>\n", tags::kFunction, tool.name)) +
+           schema_phrase(ebnf, schema, rigor, Notation::parameters) + literal(tags::kFunctionEnd);
   }
   return literal("{\"name\": " + Json(tool.name).dump() + ", \"arguments\": ") +
          schema_phrase(ebnf, schema, rigor, Notation::json_object) + literal("}");
@@ -21,20 +24,29 @@ Phrase calls(Ebnf& ebnf, const ReplyRules& rules, Rigor rigor) {
   std::vector<Phrase> bodies;
   bodies.reserve(rules.tools.size());
   for (const Tool& tool : rules.tools) bodies.push_back(call(ebnf, tool, rules.format.calls, rigor));
-  const Phrase one = literal("<tool_call>\n") + ebnf.any_of(std::move(bodies)) + literal("\n</tool_call>");
+  const Phrase one = literal(fmt::format("{}\n", tags::kCall)) + ebnf.any_of(std::move(bodies)) +
+                     literal(fmt::format("\n{}", tags::kCallEnd));
   return one + ebnf.repeat(literal("\n") + one, 0, rules.parallel_calls ? kUnlimited : 0);
+}
+
+// Any text in which no call begins, since one would count without having been held to anything.
+Phrase prose(Ebnf& ebnf, std::vector<std::string_view> excluded = {}) {
+  excluded.insert(excluded.end(), {tags::kCall, tags::kFunction});
+  return ebnf.any_of({fmt::format(R"(TagDispatch(excludes=("{}")))", fmt::join(excluded, R"(", ")"))});
 }
 
 Phrase think_block(Ebnf& ebnf, ReplyFormat::Thinking thinking) {
   if (thinking == ReplyFormat::Thinking::never) return {};
-  // A call in the block would count as one, without having been held to anything.
-  const Phrase thoughts = ebnf.any_of({R"(TagDispatch(excludes=("</think>", "<tool_call>", "<function=")))"});
-  const Phrase rest = thoughts + R"("</think>" "\n"{0,2})";
-  return thinking == ReplyFormat::Thinking::open ? rest : ebnf.optional(literal("<think>") + rest);
+  const Phrase rest = prose(ebnf, {tags::kThinkEnd}) + literal(tags::kThinkEnd) + R"("\n"{0,2})";
+  return thinking == ReplyFormat::Thinking::open ? rest : ebnf.optional(literal(tags::kThink) + rest);
 }
 
 std::string grammar(const ReplyRules& rules, Rigor for_tools) {
   Ebnf ebnf;
+  if (!rules.schema && !rules.must_call) {
+    const Phrase text = prose(ebnf);
+    return ebnf.text(text + ebnf.optional(calls(ebnf, rules, for_tools)));
+  }
   std::vector<Phrase> answers;
   if (rules.schema && !rules.must_call) {
     const Field field("schema");

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "text/reply_tags.h"
+
 namespace ratoon {
 namespace {
 
@@ -106,7 +108,7 @@ Phrase json_text(Ebnf& ebnf, std::int64_t least) {
 // Any text without the closing tag. XGrammar's own way is faster to compile, but lets bytes pass that form no
 // character, and does not count them towards a length.
 Phrase tagless_text(Ebnf& ebnf, bool counted) {
-  constexpr std::string_view kTag = "/parameter>";
+  constexpr std::string_view kTag = tags::kParameterEnd.substr(1);
   if (!counted) return ebnf.any_of({fmt::format(R"(TagDispatch(excludes=("{}")))", kTag)});
   return ebnf.shared("tagless text", [&] {
     std::vector<Phrase> rules(kTag.size());  // by how much of the tag has just been written

@@ -191,8 +191,8 @@ class ValueWriter {
 
   Phrase member(const Phrase& key, const Conjunction& schemas, bool xml) {
     if (!xml) return key + R"(":" " "?)" + value(schemas);
-    return literal("<parameter=") + key + literal(">\n") + value(schemas, Notation::parameter_value) +
-           literal("\n</parameter>\n");
+    return literal(tags::kParameter) + key + literal(">\n") + value(schemas, Notation::parameter_value) +
+           literal(fmt::format("\n{}\n", tags::kParameterEnd));
   }
 
   // The members that the schemas name, in their order, and whether each is required.

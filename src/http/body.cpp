@@ -21,6 +21,10 @@ constexpr int kZstdWindowLog = 23;
 
 using Piece = std::array<char, 64 << 10>;
 
+std::size_t charge_for(std::size_t weight) { return std::max(weight, kFreeBytes) - kFreeBytes; }
+
+std::size_t mebibytes_for(std::size_t weight) { return (weight * kBodyGrowth + (1 << 20) - 1) >> 20; }
+
 void gunzip(std::string_view bytes, Body& body) {
   constexpr int kGzipOnly = 16;
   z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
@@ -65,15 +69,32 @@ void BodyBudget::check(std::uint64_t size) const {
   if (size > each_) refuse(413, "the body may have at most {} bytes, compressed or not", each_);
 }
 
+Body::~Body() { budget_.used_ -= charge_for(weight_); }
+
 void Body::append(std::string_view piece) {
-  const std::size_t size = bytes_.size() + piece.size();
-  budget_.check(size);
-  const std::size_t more = std::max(size, kFreeBytes) - kFreeBytes - charged_;
-  charged_ += more;
-  if (more > 0 && budget_.used_.fetch_add(more) + more > budget_.all_) {
-    refuse(429, "the bodies of all open requests may have at most {} bytes; try again soon", budget_.all_);
-  }
+  budget_.check(bytes_.size() + piece.size());
+  add_weight(piece.size());
   bytes_ += piece;
+}
+
+void Body::reserve_memory(std::size_t bytes) { add_weight(bytes / kBodyGrowth); }
+
+void Body::add_weight(std::size_t bytes) {
+  const std::size_t charge = charge_for(weight_ + bytes);
+  if (charge > budget_.all_) {
+    refuse(413,
+           "the request may need {} MiB of memory, over the {} MiB that the server has; send less at a time",
+           mebibytes_for(charge), mebibytes_for(budget_.all_));
+  }
+  const std::size_t more = charge - charge_for(weight_);
+  for (std::size_t used = budget_.used_; more > 0;) {
+    if (used + more > budget_.all_) {
+      refuse(429, "all open requests may take at most {} MiB of memory; try again soon",
+             mebibytes_for(budget_.all_));
+    }
+    if (budget_.used_.compare_exchange_weak(used, used + more)) break;
+  }
+  weight_ += bytes;
 }
 
 Coding parse_coding(std::string_view name) {

@@ -9,6 +9,9 @@
 
 namespace ratoon::http {
 
+// Each byte of a body stands for this much memory, since its text is copied, rendered and tokenized.
+constexpr std::size_t kBodyGrowth = 32;
+
 // The bytes that one body may have, and that all of them may have at once. Threads may share it.
 class BodyBudget {
  public:
@@ -29,17 +32,21 @@ class Body {
  public:
   explicit Body(BodyBudget& budget) : budget_(budget) {}
   Body(Body&& other) noexcept
-      : budget_(other.budget_), bytes_(std::move(other.bytes_)), charged_(std::exchange(other.charged_, 0)) {}
-  ~Body() { budget_.used_ -= charged_; }
+      : budget_(other.budget_), bytes_(std::move(other.bytes_)), weight_(std::exchange(other.weight_, 0)) {}
+  ~Body();
 
   std::string_view bytes() const { return bytes_; }
   // Throws Refusal: 413 if this body is too large, and 429 if all are.
   void append(std::string_view piece);
+  // Counts memory that the request will take beyond what its bytes stand for. Throws likewise.
+  void reserve_memory(std::size_t bytes);
 
  private:
+  void add_weight(std::size_t bytes);
+
   BodyBudget& budget_;
   std::string bytes_;
-  std::size_t charged_ = 0;
+  std::size_t weight_ = 0;  // its size, and what it has reserved in the same unit
 };
 
 enum class Coding { identity, gzip, zstd };

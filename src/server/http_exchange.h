@@ -26,6 +26,9 @@ class HttpExchange final : public Exchange {
   std::string_view header(std::string_view name) const override { return head().header(name); }
   std::string_view body() const override { return body_ ? body_->bytes() : ""; }
   std::stop_token stop() const override { return connection_.stop(); }
+  void reserve_memory(std::size_t bytes) override {
+    if (body_) body_->reserve_memory(bytes);
+  }
   void respond(const Json& body, int status) override;
   void send_event(std::string_view name, std::string_view data) override;
   void note_first_token() override;

@@ -33,6 +33,9 @@ class Exchange {
   // Is set when the client leaves, or the server will wait no longer.
   virtual std::stop_token stop() const = 0;
 
+  // Counts memory against what all requests may have, until this one ends. Throws if there is not that much.
+  virtual void reserve_memory(std::size_t bytes) = 0;
+
   // The whole response.
   virtual void respond(const Json& body, int status = 200) = 0;
   // A server-sent event, whose name may be empty. The first begins a response with status 200.

@@ -101,7 +101,8 @@ void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_che
   }
   model.emplace(open_checkpoint(), options);
   const EngineStatus& engine = model->scheduler.engine_status();
-  const BodyLimits bodies = BodyLimits::within(spare_memory(engine), options.max_body_mb);
+  const BodyLimits bodies =
+      BodyLimits::within(options.request_memory.value_or(spare_memory(engine)), options.max_body_mb);
   server.open(model->services, bodies);
   serving = true;
   on_ready({server.url(), engine, model->scheduler.status(), bodies});

@@ -18,7 +18,8 @@ struct ServeOptions {
   EngineOptions engine;
   SchedulerOptions scheduler;
   std::optional<int> draft_tokens;
-  int max_body_mb = 0;  // 0 chooses from the free memory
+  int max_body_mb = 0;                        // 0 chooses from the free memory
+  std::optional<std::size_t> request_memory;  // for all open requests; default: what is spare
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(20);
 };
 

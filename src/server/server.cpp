@@ -21,6 +21,15 @@ bool takes(const Route& route, std::string_view method) {
   return route.method == method || (route.method == "GET" && method == "HEAD");
 }
 
+// A JSON value takes memory however short it is, in each of a request's copies: a tool's schema has seven.
+// Marks inside strings count too, since a call's arguments are JSON in a string.
+std::size_t memory_for_values(std::string_view json) {
+  constexpr std::size_t kPlace = 128;  // in an array or an object
+  constexpr std::size_t kBlock = 384;  // that a string, an array or an object has besides
+  const auto count = [&](char mark) { return static_cast<std::size_t>(std::ranges::count(json, mark)); };
+  return kPlace * count(',') + kBlock * (count('"') / 2 + count('[') + count('{'));
+}
+
 // The server answers these itself.
 std::vector<Route> with_own_routes(std::vector<Route> routes) {
   for (const std::string_view path : {kHealth, kMetrics}) {
@@ -33,12 +42,10 @@ std::vector<Route> with_own_routes(std::vector<Route> routes) {
 
 BodyLimits BodyLimits::within(std::size_t memory, int max_body_mb) {
   constexpr std::size_t kMiB = 1 << 20;
-  // A body of tiny JSON values takes up to so many times its size once it is parsed.
-  constexpr std::size_t kGrowth = 32;
-  const std::size_t all = memory / kGrowth;
+  const std::size_t all = memory / http::kBodyGrowth;
+  // There is room for two, since for a moment a body is there both compressed and not.
   const std::size_t each =
-      kMiB * (max_body_mb > 0 ? max_body_mb : std::clamp<std::size_t>(all / kMiB, 1, 32));
-  // For a moment a body is there both compressed and not.
+      kMiB * (max_body_mb > 0 ? max_body_mb : std::clamp<std::size_t>(all / 2 / kMiB, 1, 32));
   return {each, std::max(all, 2 * each)};
 }
 
@@ -131,6 +138,7 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
   }
   if (phase != Phase::ready) http::refuse(503, "the server is shutting down");
   exchange.read_body(*budget_);
+  exchange.reserve_memory(memory_for_values(exchange.body()));
   route->handle(exchange, *services_);
 }
 

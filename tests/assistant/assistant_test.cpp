@@ -84,6 +84,11 @@ TEST_F(AssistantTest, CallsAsTheRequestAllows) {
   EXPECT_THAT(none.calls, ElementsAre());
   EXPECT_EQ(none.content.find('<'), std::string::npos) << none.content;
   EXPECT_EQ(none.end.usage.cached_tokens, both.end.usage.prompt_tokens - 5);  // all but the reply's opening
+
+  const Answer barred =
+      ask(question, {.tools = tools, .allowed_tools = std::set<std::string>{"other"}, .max_tokens = 60});
+  EXPECT_THAT(barred.calls, ElementsAre());
+  EXPECT_EQ(barred.end.usage.cached_tokens, none.end.usage.cached_tokens);
 }
 
 TEST_F(AssistantTest, StopsInTheContentAndCountsUpToThere) {

@@ -218,10 +218,13 @@ TEST(CheckRequestTest, NamesTheBrokenRule) {
   EXPECT_THAT(check({.stop = {"a", ""}}), throws("stop[1]", "got 0"));
   EXPECT_THAT(check({.stop = {std::string(1025, 'x')}}), throws("stop[0]", "1025"));
   EXPECT_THAT(check({.stop = std::vector<std::string>(65, "x")}), throws("stop", "65"));
+  EXPECT_THAT(check({.cache_salt = std::string(1025, 'x')}), throws("cache_salt", "1025"));
   EXPECT_THAT(check({.top_logprobs = 21}), throws("top_logprobs", "21"));
   EXPECT_THAT(check({.template_arguments = {{"messages", 1}}}), throws("chat_template_kwargs", "messages"));
   EXPECT_THAT(check({.tool_choice = ToolChoice::required}), throws("tool_choice", "no tools"));
-  EXPECT_THAT(check({.tools = kTools, .tool_choice = ToolChoice::required, .required_tool = "g"}),
+  EXPECT_THAT(check({.tools = kTools,
+                     .tool_choice = ToolChoice::required,
+                     .allowed_tools = std::set<std::string>{"g"}}),
               throws("tool_choice", R"("g")"));
 }
 

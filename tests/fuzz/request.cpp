@@ -38,7 +38,7 @@ void prepare(const ChatRequest& request) {
   writer.marks(request, words.encode(chat.prompt));
 
   const bool must_call = request.tool_choice == ToolChoice::required;
-  if (!request.response_schema && !must_call) return;
+  if (!request.response_schema && !must_call && !request.allowed_tools) return;
   ReplyRules rules{chat.format, request.response_schema, request.tools, must_call, request.parallel_calls};
   // The template shows only one way to call.
   if (request.max_tokens.value_or(0) % 2 == 1) rules.format.calls = ReplyFormat::Calls::xml;

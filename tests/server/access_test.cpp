@@ -78,7 +78,7 @@ TEST(BodyLimits, FollowTheMemoryUnlessTheyAreGiven) {
     return std::pair<int, int>(limits.each >> 20, limits.all >> 20);
   };
   EXPECT_EQ(mebibytes(64000, 0), std::pair(32, 2000));
-  EXPECT_EQ(mebibytes(256, 0), std::pair(8, 16));
+  EXPECT_EQ(mebibytes(256, 0), std::pair(4, 8));
   EXPECT_EQ(mebibytes(0, 0), std::pair(1, 2));
   EXPECT_EQ(mebibytes(256, 100), std::pair(100, 200));
 }

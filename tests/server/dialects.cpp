@@ -20,6 +20,7 @@ class RecordedExchange : public Exchange {
   std::string_view header(std::string_view /*name*/) const override { return {}; }
   std::string_view body() const override { return body_; }
   std::stop_token stop() const override { return {}; }
+  void reserve_memory(std::size_t /*bytes*/) override {}
   void respond(const Json& body, int /*status*/) override { whole = body; }
   void send_event(std::string_view name, std::string_view data) override {
     names.emplace_back(name);
@@ -138,11 +139,12 @@ TEST(Dialects, ArgumentsKeepTheirEdgeWhitespace) {
   EXPECT_EQ(run(serve_messages, {kCall, kEnd}).events[2]["delta"]["partial_json"], text);
 }
 
-TEST(Dialects, AllowedToolsNarrowTheTools) {
+TEST(Dialects, AllowedToolsNarrowTheCallsButNotThePrompt) {
   const ChatRequest request = read_responses(Json::parse(R"({"input": "a",
       "tools": [{"type": "function", "name": "f"}, {"type": "function", "name": "g"}, {"type": "web_search"}],
       "tool_choice": {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function", "name": "g"}]}})"));
-  EXPECT_THAT(request.tools, ElementsAre(testing::Field(&Tool::name, "g")));
+  EXPECT_EQ(request.tools.size(), 2);
+  EXPECT_THAT(request.allowed_tools, testing::Optional(ElementsAre("g")));
   EXPECT_EQ(request.tool_choice, ToolChoice::required);
 }
 

@@ -1,4 +1,5 @@
 // A server's process from loading to its exit, with a device that can be held up or made to fail.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -6,6 +7,7 @@
 
 #include <csignal>
 
+#include "core/json.h"
 #include "server/serve.h"
 #include "support/http_client.h"
 #include "support/temp_dir.h"
@@ -84,6 +86,7 @@ class Lifecycle : public testing::Test {
     ServeOptions options{.server = {.port = port_, .stall_timeout = 50ms},
                          .engine = {.device = "cpu", .threads = 1, .max_context = 64, .warm_up = false},
                          .scheduler = {.cache_mb = 16, .max_running = 1, .max_queue = 1},
+                         .request_memory = 64 << 20,
                          .drain_timeout = drain_timeout};
     options.engine.attention = [&](const AttentionSpec& spec, const AttentionOptions& where) {
       return std::make_unique<FaultyBackend>(spec, where, switches_);
@@ -117,10 +120,10 @@ class Lifecycle : public testing::Test {
   }
 
   // A request whose first pass does not end.
-  HttpClient hung_request() const {
+  HttpClient hung_request(const std::string& request = completion()) const {
     switches_.fault = Fault::hang;
     HttpClient client(port_);
-    client.send(completion());
+    client.send(request);
     EXPECT_TRUE(eventually([&] { return switches_.in_pass.load(); }));
     return client;
   }
@@ -157,6 +160,35 @@ TEST_F(Lifecycle, IsUnavailableUntilItHasLoaded) {
       test::ask(port_, http_request("POST /v1/chat/completions",
                                     R"({"model": "any", "messages": [{"role": "user", "content": "a"}]})")),
       AllOf(StartsWith("HTTP/1.1 400"), HasSubstr("template")));
+}
+
+TEST_F(Lifecycle, RequestsShareTheMemoryThatTheyExpandTo) {
+  const auto with_values = [](int count, std::string_view value) {
+    const std::string list = fmt::format("[{}]", fmt::join(std::vector(count, value), ","));
+    return http_request("POST /v1/completions",
+                        R"({"prompt": "a", "max_tokens": 1, "unused": )" + list + "}");
+  };
+  const auto with_state = [](std::size_t size) {
+    Json body = {{"state", std::string(size, 'a')}};
+    for (int i = 0; i < 256; ++i)
+      body["questions"][std::to_string(i)] = {{"type", "noul"}, {"instructions", "b"}};
+    return http_request("POST /v1/systemone", body.dump());
+  };
+  start();
+  const auto too_large = AllOf(StartsWith("HTTP/1.1 413"), HasSubstr("over the 64 MiB"));
+  EXPECT_THAT(test::ask(port_, with_values(150'000, "{}")), too_large);
+  EXPECT_THAT(test::ask(port_, with_state(31'000)), too_large);
+  EXPECT_THAT(test::ask(port_, with_values(262'144, "1")), StartsWith("HTTP/1.1 200"));
+
+  const HttpClient holder = hung_request(with_values(100'000, "{}"));
+  const auto must_wait = AllOf(StartsWith("HTTP/1.1 429"), HasSubstr("at most 64 MiB"));
+  EXPECT_THAT(test::ask(port_, with_values(30'000, "{}")), must_wait);
+  EXPECT_THAT(test::ask(port_, with_state(8'000)), must_wait);
+  switches_.fault = Fault::none;
+  // Only a request that has its memory gets as far as the model.
+  EXPECT_TRUE(eventually([&] {
+    return test::ask(port_, with_state(8'000)).find("cannot answer questions") != std::string::npos;
+  }));
 }
 
 TEST_F(Lifecycle, ASignalWhileLoadingEndsItAtOnce) {

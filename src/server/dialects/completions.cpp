@@ -255,4 +255,22 @@ void serve_completions(Exchange& exchange, const Replier& replier) {
   TextCompletionWriter(exchange, replier, body).answer(read_completions(body));
 }
 
+Json openai_error_body(const Failure& failure) {
+  Json error = {{"message", whole_characters(failure.message)},
+                {"type", failure.status >= 500 ? "server_error" : "invalid_request_error"},
+                {"param", nullptr},
+                {"code", nullptr}};
+  if (failure.status >= 500) error["code"] = "server_error";
+  if (failure.status == 401) error["code"] = "invalid_api_key";
+  if (failure.status == 429) error.update({{"type", "rate_limit_error"}, {"code", "rate_limit_exceeded"}});
+  if (failure.overflow != nullptr) {
+    // Agents match these words, and read the numbers, to know that they must shorten the history.
+    error["code"] = "context_length_exceeded";
+    error["message"] = fmt::format(
+        "This model's maximum context length is {} tokens. However, your messages resulted in {} tokens.",
+        failure.overflow->max_context, failure.overflow->prompt_tokens);
+  }
+  return {{"error", std::move(error)}};
+}
+
 }  // namespace ratoon

@@ -17,6 +17,9 @@ void serve_completions(Exchange& exchange, const Replier& replier);
 void serve_responses(Exchange& exchange, const Replier& replier);
 void serve_messages(Exchange& exchange, const Replier& replier);
 
+void serve_models(Exchange& exchange, Services& services);
+void serve_model(Exchange& exchange, Services& services);
+
 Json anthropic_error_body(const Failure& failure);
 
 }  // namespace ratoon

@@ -52,7 +52,7 @@ void read_tools(BodyValue body, ChatRequest& request) {
     request.tool_choice = ToolChoice::none;
   } else if (type.is("any") || type.is("tool")) {
     request.tool_choice = ToolChoice::required;
-    if (type.is("tool")) request.required_tool = choice["name"].string();
+    if (type.is("tool")) request.allowed_tools = std::set{choice["name"].string()};
   } else if (choice && !type.is("auto")) {
     type.reject("auto, any, tool or none");
   }

@@ -77,6 +77,7 @@ PreparedQuery prepare(Query query, const Services& services) {
 
 Json decide(Exchange& exchange, const Services& services) {
   SystemOneRequest request = read_systemone_request(parse_systemone_body(exchange));
+  exchange.reserve_memory(request.memory);
   const PreparedQuery prepared = prepare(std::move(request.query), services);
   const SharedScoring scoring =
       score_shared(services.scheduler, prepared, request.cache_salt, exchange.stop());

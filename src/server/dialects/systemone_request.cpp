@@ -13,6 +13,10 @@ constexpr std::size_t kMaxQuestions = 1024;
 constexpr std::size_t kMaxOptions = 255;
 // Each question's prompt holds the state, so this bounds the time and memory that tokenizing takes.
 constexpr std::size_t kMaxPromptBytes = std::size_t{32} << 20;
+// Two copies of the text, and at worst a token of four bytes, in a list that may have doubled.
+constexpr std::size_t kMemoryPerPromptByte = 10;
+// For what the system message and the template add to each prompt.
+constexpr std::size_t kWordingBytes = 512;
 
 // A value of the body, which is null if it is absent, and the way to it. It must not outlive its parent.
 class BodyPart {
@@ -151,14 +155,16 @@ Question read_question(const std::string& id, const BodyPart& question, Json& le
   return read_score(id, question, legend);
 }
 
-void check_budget(const Query& query) {
+// Throws OverBudget.
+std::size_t memory_for_prompts(const Query& query) {
   const std::size_t state = context_part(query.context, DecideOptions().prompt_format).size();
   std::size_t bytes = 0;
   for (const Question& question : query.questions) {
     bytes += state + question.instructions().size();
     for (const auto& [label, description] : question.options()) bytes += label.size() + description.size();
   }
-  if (bytes <= kMaxPromptBytes) return;
+  if (bytes <= kMaxPromptBytes)
+    return kMemoryPerPromptByte * (bytes + query.questions.size() * kWordingBytes);
   fail<OverBudget>(
       "the {} questions, each with its copy of the state, come to {} bytes, over the limit of {}; "
       "ask fewer at a time",
@@ -186,7 +192,7 @@ SystemOneRequest read_systemone_request(const Json& body) {
     request.query.questions.push_back(
         read_question(id, {questions, id, &question}, request.legends.emplace_back()));
   }
-  check_budget(request.query);
+  request.memory = memory_for_prompts(request.query);
   return request;
 }
 

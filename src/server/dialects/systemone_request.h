@@ -13,6 +13,7 @@ struct SystemOneRequest {
   Query query;
   std::vector<Json> legends;  // for each question: a score's levels as they were sent, or null
   std::string cache_salt;
+  std::size_t memory = 0;  // that its prompts may take, as text and as tokens
 };
 
 // A body that breaks the schema, as the service reports it.

@@ -50,16 +50,15 @@ void read_choice(BodyValue choice, ChatRequest& request) {
 
   const BodyValue type = choice["type"];
   if (type.is("function") || type.is("custom")) {
-    request.required_tool = flat_name(unwrapped(choice));
+    request.allowed_tools = std::set{flat_name(unwrapped(choice))};
     return;
   }
   if (!type.is("allowed_tools")) type.reject("function, custom or allowed_tools");
   const BodyValue allowed = choice["allowed_tools"] ? choice["allowed_tools"] : choice;
-  std::set<std::string> names;
+  std::set<std::string>& names = request.allowed_tools.emplace();
   for (const BodyValue& tool : allowed["tools"].elements()) {
     if (unwrapped(tool)["name"]) names.insert(flat_name(unwrapped(tool)));
   }
-  std::erase_if(request.tools, [&](const Tool& tool) { return !names.contains(tool.name); });
   if (!allowed["mode"].is("required")) request.tool_choice = ToolChoice::automatic;
 }
 
