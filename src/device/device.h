@@ -155,6 +155,9 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // out[i] = hidden[rows[i]] . head[tokens[i]], in float32.
   virtual void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) = 0;
+  // One row of `logits` came from a coarser copy of `head`. A device that drafts so works out some of the
+  // highest again, so that the copy has only to come close.
+  virtual void refine_logits(Tensor /*hidden*/, const Matrix& /*head*/, Tensor /*logits*/) {}
   // out[i] = log sum exp(logits[i] / temperature), in float32, less max(logits[i]) / temperature, which
   // is kept apart in peak[i] as max(logits[i]) so that a small temperature loses nothing.
   virtual void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) = 0;

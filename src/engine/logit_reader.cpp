@@ -94,6 +94,7 @@ void LogitReader::sample(Tensor logits, std::span<const Draw> draws, Token fallb
 
 void LogitReader::guess(Tensor state, const Matrix& head, const Draw& draw, int row) {
   device_.linear(state, head, logits_.top(1));
+  if (head.memory != head_.memory) device_.refine_logits(state, head_, logits_.top(1));
   sample(logits_.top(1), {&draw, 1}, 0, drawing()->guesses + row);
 }
 

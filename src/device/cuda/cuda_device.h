@@ -56,6 +56,7 @@ class CudaDevice final : public Device {
   void rotate(Tensor x, int head_dim, Tensor angles) override;
   void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;
   void pick_logits(Tensor hidden, const Matrix& head, Indices rows, Indices tokens, float* out) override;
+  void refine_logits(Tensor hidden, const Matrix& head, Tensor logits) override;
   void log_sum_exp(Tensor logits, float temperature, float* peak, float* out) override;
   void penalise(Tensor logits, std::span<const Penalty> penalties) override;
   void sample(Tensor logits, const RowDraw* draws, int* tokens) override;
