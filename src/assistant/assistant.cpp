@@ -103,7 +103,7 @@ struct Assistant::Parts {
     const bool no_calls = request.tool_choice == ToolChoice::none;
     const auto is_allowed = [&](const Tool& tool) { return may_call(request, tool); };
     if (request.response_schema || must_call ||
-        (!no_calls && !std::ranges::all_of(request.tools, is_allowed))) {
+        (!no_calls && (request.strict_tools || !std::ranges::all_of(request.tools, is_allowed)))) {
       ReplyRules rules{format, request.response_schema, {}, must_call, request.parallel_calls};
       std::ranges::copy_if(request.tools, std::back_inserter(rules.tools), is_allowed);
       return grammars.filter(rules, request.cache_salt);

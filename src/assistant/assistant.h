@@ -26,6 +26,7 @@ class Reply {
   virtual ~Reply() = default;
 
   virtual int prompt_tokens() const = 0;
+  virtual Usage usage_so_far() const { return {prompt_tokens()}; }
   // Waits for the next event. Throws what ReplyStream::next does.
   virtual ReplyEvent next() = 0;
 };

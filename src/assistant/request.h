@@ -40,6 +40,7 @@ struct ChatRequest {
   ToolChoice tool_choice = ToolChoice::automatic;
   // The names of those that may be called, if not all. The prompt shows the others too, and so stays cached.
   std::optional<std::set<std::string>> allowed_tools;
+  bool strict_tools = false;  // even a call that is not forced must fit its schema
   bool parallel_calls = true;
   std::optional<Json> response_schema;
 

@@ -50,6 +50,7 @@ void StreamedReply::read(const ReplyUpdate& update) {
                      likelihood.log_probability};
   };
   cached_tokens_ = update.cached_tokens;
+  drawn_tokens_ += static_cast<int>(update.tokens.size());
   for (const DrawnToken& drawn : update.tokens) {
     TokenOdds odds = gives_text(outline_, drawn.token) ? odds_of(drawn) : TokenOdds{};
     for (const Likelihood& other : drawn.top) odds.top.push_back(odds_of(other));

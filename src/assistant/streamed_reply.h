@@ -16,6 +16,7 @@ class StreamedReply : public Reply {
                 std::chrono::milliseconds heartbeat);
 
   int prompt_tokens() const override { return prompt_tokens_; }
+  Usage usage_so_far() const override { return {prompt_tokens_, cached_tokens_, drawn_tokens_}; }
   ReplyEvent next() override;
 
  private:
@@ -28,6 +29,7 @@ class StreamedReply : public Reply {
   const ChatOutline& outline_;
   int prompt_tokens_;
   int cached_tokens_ = 0;
+  int drawn_tokens_ = 0;
   std::chrono::milliseconds heartbeat_;
 };
 

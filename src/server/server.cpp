@@ -76,6 +76,10 @@ void Server::open(Services& services, BodyLimits limits) {
 
 bool Server::drain(std::chrono::milliseconds time) {
   phase_ = Phase::draining;
+  if (await_idle({})) return true;
+  options_.log(
+      fmt::format("ratoon: waiting up to {} s for the open requests; a second signal stops at once\n",
+                  std::chrono::duration<double>(time).count()));
   return await_idle(time);
 }
 
@@ -123,7 +127,12 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
     return exchange.respond_with_text(204, "", "text/plain");
   }
   if (request.path != kHealth) access_.check_key(request);
-  if (route == nullptr) http::refuse(404, "there is no route {}", request.path);
+  if (route == nullptr) {
+    http::refuse(404,
+                 "there is no route {}; OpenAI's clients take a base URL that ends in /v1, and Anthropic's "
+                 "and TypeSafe's one without",
+                 request.path);
+  }
   if (!takes(*route, request.method)) {
     exchange.add_headers({{"Allow", route->method}});
     http::refuse(405, "{}: the method must be {}, got {}", request.path, route->method, request.method);

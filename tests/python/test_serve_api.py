@@ -202,6 +202,12 @@ def test_broken_arguments_in_the_history_are_no_error(tiny_server):
             "previous_response_id: is not supported",
         ),
         ("responses", {"input": [{"type": "item_reference", "id": "a"}]}, "input[0]: is not supported"),
+        ("messages", {"messages": [HELLO], "tools": [{"type": "function"}]}, "tools[0]: is in OpenAI's form"),
+        (
+            "chat/completions",
+            {"messages": [HELLO], "tools": [{"name": "f", "input_schema": SCHEMA}]},
+            "tools[0].input_schema",
+        ),
         ("messages", {"max_tokens": 5}, "messages: is required"),
         (
             "messages",
@@ -216,6 +222,20 @@ def test_a_refusal_names_the_field(scripted_server, route, body, words):
     assert (status, body["error"]["type"]) == (400, "invalid_request_error")
     assert words in body["error"]["message"]
     assert body.get("type") == ("error" if route == "messages" else None)
+
+
+def test_half_an_emoji_is_a_replacement_character(scripted_server):
+    def count(text):
+        return post(
+            scripted_server, "messages/count_tokens", {"messages": [{"role": "user", "content": text}]}
+        )
+
+    assert (
+        count("a\ud83d b\ude80 \ud83d🚀")
+        == count("a\ufffd b\ufffd \ufffd🚀")
+        != count("a\ufffd b\ufffd \ufffd")
+    )
+    assert count(r"\ud83d")[0] == 200
 
 
 COMMON = {

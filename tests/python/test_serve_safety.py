@@ -206,7 +206,9 @@ def test_a_client_that_leaves_is_logged_and_frees_its_place(scripted_server):
     response = begin(scripted_server, "POST /v1/completions", ENDLESS)
     response.close()
     eventually(lambda: response.headers["x-request-id"] in scripted_server.log())
-    assert " status=499 " in log_line(scripted_server, response)
+    assert re.search(
+        r" status=499 prompt_tokens=\d+ .* output_tokens=[1-9]", log_line(scripted_server, response)
+    )
     eventually(lambda: scripted_server.metrics()["ratoon_requests_running"] == 0)
 
 

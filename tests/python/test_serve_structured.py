@@ -222,3 +222,23 @@ def test_drafts_change_no_token(build, shared):
             passes.append(server.metrics()["ratoon_passes_total"])
     assert runs[0] == runs[1]
     assert passes[1] < passes[0]
+
+
+def test_a_strict_tool_is_enforced_without_being_forced(tiny_server):
+    small = {"type": "integer", "minimum": 0, "maximum": 5}
+    add = {
+        "name": "add",
+        "description": "Add two integers.",
+        "parameters": record(a=small, b=small),
+        "strict": True,
+    }
+    reply = openai_client(tiny_server).chat.completions.create(
+        model="any",
+        messages=[{"role": "user", "content": "Add 17 and 250."}],
+        tools=[{"type": "function", "function": add}],
+        temperature=0,
+        max_tokens=200,
+        reasoning_effort="off",
+    )
+    (call,) = reply.choices[0].message.tool_calls
+    validate(json.loads(call.function.arguments), add["parameters"])

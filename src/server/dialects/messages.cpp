@@ -42,9 +42,12 @@ void read_turn(BodyValue turn, std::vector<ChatMessage>& messages) {
 
 void read_tools(BodyValue body, ChatRequest& request) {
   for (const BodyValue& tool : body["tools"].elements()) {
+    if (tool["type"].is("function") || tool["parameters"])
+      tool.field().reject("is in OpenAI's form; here a tool has `name` and `input_schema`");
     // Any other type is a tool that Anthropic hosts or defines.
-    if (tool["type"].string_or("custom") == "custom")
-      request.tools.push_back(read_function(tool, "input_schema"));
+    if (tool["type"].string_or("custom") != "custom") continue;
+    request.tools.push_back(read_function(tool, "input_schema"));
+    request.strict_tools = request.strict_tools || tool["strict"].boolean().value_or(false);
   }
   const BodyValue choice = body["tool_choice"];
   const BodyValue type = choice["type"];

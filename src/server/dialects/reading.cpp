@@ -53,7 +53,7 @@ std::vector<std::string> read_stop_strings(BodyValue stop) {
 
 void read_effort(BodyValue effort, ChatRequest& request) {
   if (!effort) return;
-  request.thinking = !effort.is("none") && !effort.is("minimal");
+  request.thinking = !effort.is("none") && !effort.is("off") && !effort.is("minimal");
   if (*request.thinking) request.effort = effort.string();
 }
 

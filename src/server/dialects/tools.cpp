@@ -77,6 +77,8 @@ void add_openai_tools(BodyValue tools, const std::string& space, ChatRequest& re
     if (type == "namespace") add_openai_tools(entry["tools"], read_name(entry["name"]), request, declared);
     if (type != "function" && type != "custom") continue;
     const bool free_form = type == "custom";
+    refuse(unwrapped(entry)["input_schema"], "that is Anthropic's name; here a tool has `parameters`");
+    request.strict_tools = request.strict_tools || unwrapped(entry)["strict"].boolean().value_or(false);
     Tool tool = free_form ? read_free_form(unwrapped(entry)) : read_function(unwrapped(entry), "parameters");
     DeclaredTool original{tool.name, space, free_form};
     tool.name = flat_name(space, tool.name);

@@ -8,6 +8,24 @@
 namespace ratoon {
 namespace {
 
+// JavaScript can cut a tool's output inside an emoji, and would then send that half with every later turn.
+std::string without_lone_surrogates(std::string_view body) {
+  std::string text(body);
+  const auto escapes = [&](std::size_t at, std::string_view third) {
+    return at + 6 <= text.size() && text[at] == '\\' && text[at + 1] == 'u' &&
+           (text[at + 2] == 'd' || text[at + 2] == 'D') && third.find(text[at + 3]) != std::string_view::npos;
+  };
+  constexpr std::string_view kHigh = "89abAB", kLow = "cdefCDEF";
+  for (std::size_t at = 0; (at = text.find('\\', at)) != std::string::npos; at += 2) {
+    if (escapes(at, kHigh) && escapes(at + 6, kLow)) {
+      at += 6;
+    } else if (escapes(at, kHigh) || escapes(at, kLow)) {
+      text.replace(at + 2, 4, "fffd");
+    }
+  }
+  return text;
+}
+
 Json token_entry(const TokenOdds& odds) {
   return {{"token", whole_characters(odds.bytes)},
           {"logprob", std::max(odds.log_probability, -9999.0)},  // JSON has no infinity
@@ -25,8 +43,9 @@ ReplyWriter::ReplyWriter(Exchange& exchange, const Replier& replier, const Json&
 
 void ReplyWriter::answer(const ChatRequest& request) {
   bool begun = false;
+  std::unique_ptr<Reply> reply;
   try {
-    const std::unique_ptr<Reply> reply = replier_.reply(request);
+    reply = replier_.reply(request);
     for (bool spoken = false, ended = false; !ended;) {
       // Nothing is sent before the first event, so that an early failure has a status of its own.
       const ReplyEvent event = reply->next();
@@ -40,6 +59,8 @@ void ReplyWriter::answer(const ChatRequest& request) {
       std::visit([this](const auto& part) { write(part); }, event);
     }
   } catch (...) {
+    // Its place is freed before a slow client is written to.
+    if (reply) exchange_.note_usage(std::exchange(reply, nullptr)->usage_so_far());
     const Failure failure = Failure::current();
     if (streaming_ && (begun || is_streamed(failure))) {
       if (!begun) begin(0);
@@ -64,7 +85,9 @@ std::string ReplyWriter::id(std::string_view prefix, std::size_t index) const {
   return fmt::format("{}{}_{}", prefix, exchange_.id(), index);
 }
 
-Json parse_body(const Exchange& exchange) { return parse_json(exchange.body(), "request"); }
+Json parse_body(const Exchange& exchange) {
+  return parse_json(without_lone_surrogates(exchange.body()), "request");
+}
 
 std::string json_text(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
