@@ -26,7 +26,7 @@ const std::vector<Case> kCases = {
     {{Encoding::nvfp4}},
     {{Encoding::nvfp4}, true}};
 
-struct Shape {
+struct Sizes {
   int rows, inputs, outputs;
 };
 
@@ -122,8 +122,8 @@ class Formats : public test::OnTarget {
   }
 
   // Sizes that cross each edge of a GPU's tiles would take the CPU's checks too long.
-  static std::vector<Shape> shapes() {
-    std::vector<Shape> all = {{1, 16, 8}, {7, 272, 72}, {20, 144, 272}};
+  static std::vector<Sizes> shapes() {
+    std::vector<Sizes> all = {{1, 16, 8}, {7, 272, 72}, {20, 144, 272}};
     if (!on_cpu())
       all.insert(all.end(), {{16, 4112, 32},
                              {9, 32, 13008},
@@ -162,7 +162,7 @@ RATOON_ON_EVERY_TARGET(Formats);
 
 TEST_P(Formats, ProductsAndSwiglu) {
   for_each_case([&](const Case& c) {
-    for (const Shape s : shapes()) {
+    for (const Sizes s : shapes()) {
       SCOPED_TRACE(::testing::Message() << s.rows << " by " << s.inputs << " by " << s.outputs);
       const Layer w = layer(c, s.inputs, s.outputs, /*bias=*/s.rows % 4 != 0);
       const Values x = inputs(s.rows, s.inputs);
@@ -257,7 +257,7 @@ TEST_P(Formats, AWeightThatIsNotFiniteStillShows) {
 // Each operation that writes codes, against a product that makes its own from the same values.
 TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
   const Case& rounding_case = kCases[2];
-  for (const Shape s : {Shape{40, 144, 144}, Shape{1000, 32, 2048}}) {
+  for (const Sizes s : {Sizes{40, 144, 144}, Sizes{1000, 32, 2048}}) {
     if (!device_->takes_codes({.format = rounding_case.format, .outputs = s.inputs, .inputs = s.outputs},
                               s.rows))
       GTEST_SKIP() << "this device makes no codes";
