@@ -53,9 +53,7 @@ def main() -> None:
                 f'<text x="{LABELS + length + 6}" y="{y}">{time} ms</text>',
             ]
     y += ROW + 4
-    parts.append(
-        f'<text x="12" y="{y}" fill="#666">H100. Ratoon and PyTorch ran on seeded weights.</text>'
-    )
+    parts.append(f'<text x="12" y="{y}" fill="#666">H100. Ratoon and PyTorch ran on seeded weights.</text>')
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {y + 14}" width="{WIDTH}">')
     print('<rect width="100%" height="100%" fill="white"/><g font-family="sans-serif" font-size="13">')
     print(*parts, "</g></svg>", sep="\n")

@@ -46,14 +46,13 @@ def long_request(client: Client, tokens: int) -> dict[str, Any]:
 def report(client: Client, name: str, path: str, request: dict[str, Any], runs: int) -> None:
     body = json.dumps(request | {"model": "any", "max_tokens": 1}).encode()
     client.post(path, body).read()
+    reply = client.post(path, body).read()
     trips, added = [], []
     for _ in range(runs):
         before = client.metric("engine_seconds_total")
         # Requests find the server idle.
         time.sleep(random.uniform(0.002, 0.004))
-        start = time.perf_counter()
-        reply = client.post(path, body).read()
-        trips.append(1e3 * (time.perf_counter() - start))
+        trips.append(1e3 * client.time_post(path, body))
         added.append(trips[-1] - 1e3 * (client.metric("engine_seconds_total") - before))
     times = {
         "round_trip_ms": statistics.median(trips),

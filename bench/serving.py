@@ -3,7 +3,9 @@
 import contextlib
 import http.client
 import json
+import re
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -33,6 +35,23 @@ class Client:
         if response.status != 200:
             raise SystemExit(f"{path}: {response.status} {response.read().decode()}")
         return response
+
+    def time_post(self, path: str, body: bytes) -> float:
+        """Seconds from a request's first byte to its response's last, without the time that parsing takes."""
+        request = (
+            f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
+        )
+        start = time.perf_counter()
+        self.connection.sock.sendall(request)
+        response = b""
+        while True:
+            response += (more := self.connection.sock.recv(1 << 16))
+            end = time.perf_counter()
+            head, _, rest = response.partition(b"\r\n\r\n")
+            if not more or not head.startswith(b"HTTP/1.1 200"):
+                raise SystemExit(f"{path}: {response!r}")
+            if (length := re.search(rb"(?i)content-length: (\d+)", head)) and len(rest) >= int(length[1]):
+                return end - start
 
     def metric(self, name: str) -> float:
         self.connection.request("GET", "/metrics")
