@@ -4,10 +4,12 @@
 
 namespace xgrammar {
 
+// NOLINTBEGIN(readability-identifier-naming): XGrammar names these
 [[noreturn]] void LogFatalImpl(const std::string&, int, const std::string& message) {
   throw std::runtime_error(message);
 }
 
 void LogMessageImpl(const std::string&, int, int, const std::string&) {}
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace xgrammar

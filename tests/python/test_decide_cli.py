@@ -239,7 +239,7 @@ def test_a_failed_write_to_standard_output_is_reported(desk, build):
 
 def test_info_says_what_the_flags_choose(ratoon):
     run = ratoon("info", "--device", "cpu", "--threads", 3, "--weights", "auto", "--kv-cache", "auto")
-    assert re.search(r"^chosen: cpu \(\w+, 3 threads\), float32$", run.stdout, re.MULTILINE)
+    assert re.search(r"^chosen: cpu \([\w-]+, 3 threads\), float32$", run.stdout, re.MULTILINE)
 
 
 def test_info_and_version(ratoon):

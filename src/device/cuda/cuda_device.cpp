@@ -109,7 +109,7 @@ void CudaDevice::embed(const Matrix& table, Indices tokens, Tensor out) {
 
 void CudaDevice::tune(int rows, const std::function<void()>& launches) {
   // Larger products fill the GPU many times over, so any tile serves them.
-  if (capability_ != 90 || hopper_ || dtype() == DType::float32 || rows > 2048) return;
+  if (capability_ != 90 || dtype() == DType::float32 || rows > 2048) return;
   tuning_ = true;
   const std::unique_ptr<bool, void (*)(bool*)> until_return(&tuning_, [](bool* flag) { *flag = false; });
   launches();

@@ -2,7 +2,7 @@
 //
 //   up to 16 rows         linear_few.cu, on any weights
 //   more, on Hopper       hopper/linear.cu, on 16-bit weights, or on FP8 ones and FP8 activations
-//   more, elsewhere       cuBLASLt, on 16-bit weights
+//   more, elsewhere       cuBLASLt, on 16-bit weights; on Hopper too, at middling sizes without SwiGLU
 //   float32               linear_float.cu
 //
 // Other weights are first unpacked into scratch, a slice at a time.
@@ -20,6 +20,9 @@ int most_repeated_rows(const WeightFormat& format, DType result) {
   if (format.is_plain()) return kFewProductRows * (result == DType::float32 ? 2 : 1);
   return kFewProductRows * (format.encoding == Encoding::nvfp4 ? 8 : 4);
 }
+
+// At these sizes the library's many tiles fill the GPU more evenly than our few.
+bool library_fits_better(int rows) { return rows > 256 && rows <= 3072; }
 
 }  // namespace
 
@@ -71,7 +74,8 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
   const bool coded = halves && takes_codes(w, x.rows) &&
                      (x.codes != nullptr || Operand::code_bytes(x.rows, x.cols) <= kScratchBytes);
   if (x.only_codes && !coded) throw Error("a product needs the values of an operand that has only codes");
-  if (coded || (halves && w.format.is_plain() && suits_hopper(w, x.rows))) {
+  const bool own = ending.swiglu || ending.unpacked || !library_fits_better(x.rows);
+  if (coded || (halves && own && w.format.is_plain() && suits_hopper(w, x.rows))) {
     if (coded && x.codes == nullptr) {
       x.codes = scratch();
       encode(x);

@@ -42,6 +42,8 @@ struct Item {
     const unsigned height = min(band, call.row_groups - top);
     index -= top * call.col_tiles;
     row = ((top + index % height) * tiling.cluster + blockIdx.x % tiling.cluster) * kTileRows;
+    // Rows outside a tensor come slowly, so the last tile moves up, and writes some results a second time.
+    row = max(min(row, call.x.rows - kTileRows), 0);
     col = index / height * (call.swiglu ? 1 : 2) * tiling.half;
     outputs = {col, col + (call.swiglu ? call.out.cols : tiling.half)};
     begin = split * call.steps / tiling.splits;
