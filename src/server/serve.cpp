@@ -1,5 +1,6 @@
 #include "server/serve.h"
 
+#include <malloc.h>
 #include <semaphore.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -40,6 +41,18 @@ void raise_descriptor_limit() {
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+// Every connection's thread could get a heap of its own, and each heap would keep the most that it ever held.
+// So there are few, and this gives back what they do not use.
+void tend_memory_until_stopped() {
+  for (timespec until{}; clock_gettime(CLOCK_REALTIME, &until) == 0;) {
+    ++until.tv_sec;
+    if (sem_timedwait(&stop_wanted, &until) == 0) return;
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
   }
 }
 
@@ -86,6 +99,9 @@ void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_che
   std::signal(SIGTERM, on_stop_signal);
   std::signal(SIGINT, on_stop_signal);
   raise_descriptor_limit();
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 2);
+#endif
   const auto& log = options.server.log;
   options.scheduler.on_fatal = [&log](const std::string& message) {
     failed = true;
@@ -107,8 +123,7 @@ void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_che
   serving = true;
   on_ready({server.url(), engine, model->scheduler.status(), bodies});
 
-  while (sem_wait(&stop_wanted) != 0) {
-  }
+  tend_memory_until_stopped();
   if (!failed) {
     exit_within(options.drain_timeout + 2 * kGrace);
     server.drain(options.drain_timeout);
