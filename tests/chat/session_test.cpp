@@ -64,7 +64,11 @@ class PlainLoop {
   // Of two drafts in a chain.
   static Logits draft_logits(Engine& engine, Sequence ahead, const FinalState& state) {
     if (!engine.has_draft_head()) return {};
-    engine.draft(ahead, Engine::DraftStart{5, state}, {}, 1);
+    // The first guess is forced, since rounding could choose another.
+    Draw only_nine;
+    only_nine.allowed.resize(ceil_div(engine.limits().vocab, 32));
+    only_nine.allowed[0] = 1 << 9;
+    engine.draft(ahead, Engine::DraftStart{5, state}, only_nine, 1);
     return engine.logits().vocabulary(engine.draft(ahead, {}, {}, 2));
   }
 
