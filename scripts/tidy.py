@@ -37,7 +37,7 @@ def sources_of(file: Path) -> list[Path]:
 
 def read_flags(build: Path) -> dict[Path, list[str]]:
     """Each file's compiler flags, with a flag and its value as one word."""
-    flags = {}
+    flags: dict[Path, list[str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         if entry["file"].endswith((".cpp", ".cxx")):
             command = re.sub(r" (-isystem|-include|-o|-c) ", r" \1", entry["command"])

@@ -79,7 +79,8 @@ Phrase Ebnf::unless_counting(const Phrase& phrase, const Phrase& if_counting) {
 }
 
 void Ebnf::spend(std::int64_t units) {
-  if ((spent_ += units) > kBudget) throw GrammarTooLarge();
+  spent_ += units;
+  if (spent_ > kBudget) throw GrammarTooLarge();
 }
 
 std::vector<bool> Ebnf::completable_rules() const {

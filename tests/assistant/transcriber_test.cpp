@@ -127,7 +127,8 @@ TEST(TranscriberTest, StopsAndOddsConcernOnlyTheContent) {
   const std::string reasoning = "t STOP é 🦊";
   const std::string content = "t <think 你好 STO";
   const std::string before = reasoning + "\n</think>\n\n";
-  for (const Tokens& tokens : cuts_of(before + content + "\n\n" + kCall + "\n" + kCall)) {
+  const std::string reply = before + content + "\n\n" + kCall + "\n" + kCall;
+  for (const Tokens& tokens : cuts_of(reply)) {
     SCOPED_TRACE(::testing::PrintToString(tokens));
     const Transcript all = transcribe({.stop = {"STOP"}}, kThinking, tokens);
     ASSERT_EQ(all.reasoning, reasoning);

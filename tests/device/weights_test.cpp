@@ -249,8 +249,10 @@ TEST_P(Formats, AWeightThatIsNotFiniteStillShows) {
     device_->fill_matrix(Tensor{weights.data(), DType::float32, 8, 32}, 0, w);
     const OwnedTensor out = poisoned(1, 8);
     device_->linear(tensor(random(32), 32), w, out);
-    for (int i = 0; const float value : read(out))
-      EXPECT_EQ(std::isfinite(value), ++i != 2 && i != 3) << name_of(encoding);
+    for (int i = 0; const float value : read(out)) {
+      EXPECT_EQ(std::isfinite(value), i != 1 && i != 2) << name_of(encoding);
+      ++i;
+    }
   }
 }
 
