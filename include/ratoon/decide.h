@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -28,11 +29,24 @@ enum class PromptFormat {
   json,       ///< As one JSON object.
 };
 
+/// Which comes first in a prompt, and so which part many prompts share.
+enum class PromptLayout {
+  context_first,    ///< All questions share the context.
+  questions_first,  ///< All rows of a file share each question and its options.
+};
+
 /// What the model is asked to say. For a noul it is always "true" or "false".
 enum class AnswerEncoding {
-  letters,  ///< The option's letter, or its two letters when there are more than 26.
-  labels,   ///< The option's label, of however many tokens.
+  letters,    ///< The option's letter, or its two letters when there are more than 26.
+  labels,     ///< The option's label, of however many tokens.
+  automatic,  ///< Letters for up to 26 options. For more, as much of each label as tells it from the others.
 };
+
+/// Corrections to one workflow's probabilities on one model, as `ratoon calibrate` fits them.
+class Calibration;
+
+/// Reads a calibration file. Throws InputError.
+std::shared_ptr<const Calibration> load_calibration(const std::filesystem::path& path);
 
 /// How one request is computed.
 struct DecideOptions {
@@ -50,6 +64,12 @@ struct DecideOptions {
   int max_label_tokens = 64;  ///< Of one allowed answer.
   int max_input_tokens = 0;   ///< Of one question's whole prompt. 0 means the engine's context.
   bool show_prompts = false;  ///< Add each question's tokens to the metadata.
+
+  PromptLayout layout = PromptLayout::context_first;
+  bool debias = false;    ///< Average each answer over rotations of its options, each one more branch.
+  int max_rotations = 8;  ///< Of one question. With more options than this, the rotations are evenly spaced.
+  /// One that was made for another model, question or prompt is an InputError.
+  std::shared_ptr<const Calibration> calibration;
 };
 
 /// A language model that answers typed questions with probabilities, without generating text.

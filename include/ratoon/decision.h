@@ -16,6 +16,8 @@ struct Answer {
   std::vector<double> probabilities;  ///< One for each of the question's options. They sum to 1.
   /// How much of the model's probability fell on the allowed answers, if DecideOptions asked for it.
   std::optional<double> label_mass;
+  /// With a calibration: whether the answer is less sure than its question's threshold.
+  std::optional<bool> needs_review;
 
   /// The index of the most probable option; the first, if several tie.
   std::size_t selected() const;

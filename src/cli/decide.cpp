@@ -185,6 +185,7 @@ FlagGroup output_flags(Arguments& arguments) {
       "Output",
       {
           name_flag("--output", "FILE", arguments.output, "Also write the result here"),
+          calibration_flag(arguments.options),
           plain_flag("--label-mass", arguments.options.label_mass,
                      "Report how much probability fell on the allowed answers"),
           plain_flag("--show-prompts", arguments.options.show_prompts, "Report each question's token ids"),

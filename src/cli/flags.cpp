@@ -35,11 +35,6 @@ void blame(std::string_view flag, const Check& check) {
 using ratoon::name_of;
 std::string_view name_of(std::optional<DType> type) { return type ? name_of(*type) : "auto"; }
 
-std::string_view name_of(KvCache format) {
-  if (format == KvCache::automatic) return "auto";
-  return format == KvCache::fp8 ? "fp8" : "tq4";
-}
-
 template <class T>
 T parse_number(const std::string& flag, const std::string& text, T least, T most) {
   T value{};
@@ -214,6 +209,14 @@ FlagGroup branch_flags(DecideOptions& options) {
       }};
 }
 
+Flag calibration_flag(DecideOptions& options) {
+  const auto assign = [&options](const Values& values) {
+    if (values[0].empty()) fail("--calibration: must not be empty");
+    options.calibration = load_calibration(values[0]);
+  };
+  return {"--calibration", Takes::once, "FILE", "Apply what `ratoon calibrate` fitted", assign};
+}
+
 FlagGroup prompt_flags(DecideOptions& options) {
   return {
       "Prompts",
@@ -222,8 +225,13 @@ FlagGroup prompt_flags(DecideOptions& options) {
                       {PromptFormat::delimited, PromptFormat::readable, PromptFormat::json},
                       "How the context and question are laid out"),
           choice_flag("--answer-encoding", options.answer_encoding,
-                      {AnswerEncoding::letters, AnswerEncoding::labels},
-                      "Score each option's letter, or its label"),
+                      {AnswerEncoding::automatic, AnswerEncoding::letters, AnswerEncoding::labels},
+                      "Score each option's letter or its label; auto goes by their number"),
+          choice_flag("--layout", options.layout,
+                      {PromptLayout::context_first, PromptLayout::questions_first},
+                      "The second computes each question once for a whole file"),
+          plain_flag("--debias", options.debias, "Average over rotations of the options"),
+          count_flag("--max-rotations", options.max_rotations, "Of one question, with --debias"),
           count_flag("--max-input-tokens", options.max_input_tokens, "Refuse a longer prompt [the context]"),
           count_flag("--max-label-tokens", options.max_label_tokens, "Refuse a longer label"),
       }};

@@ -44,6 +44,8 @@ void check_device_flag(const EngineOptions& options);
 void check_context_flag(const EngineOptions& options, int positions);
 // How questions become branches: the mode, shared attention and batching.
 FlagGroup branch_flags(DecideOptions& options);
+// Reads the file.
+Flag calibration_flag(DecideOptions& options);
 // How questions become prompts and answers become tokens.
 FlagGroup prompt_flags(DecideOptions& options);
 

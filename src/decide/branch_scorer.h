@@ -20,7 +20,6 @@ struct PendingSpan {
 
 // Leaves every prompt a token of its own, whose state gives the answer.
 int common_prefix(std::span<const ScoringTask> tasks);
-int longest_candidate(const ScoringTask& task);
 
 // Walks one task at a time into passes: the rest of its prompt, then below that its longer answers.
 class BranchScorer {

@@ -29,7 +29,26 @@ bool any_is_prefix(const Candidates& candidates, const Field& criteria) {
   return found;
 }
 
+// Cuts each after its first token that no other has there. The rest would cost rows, and count against a
+// label for its length.
+void keep_distinct_starts(std::vector<std::vector<Token>>& all) {
+  for (std::vector<Token>& tokens : all) {
+    std::ptrdiff_t shared = 0;
+    for (const std::vector<Token>& other : all) {
+      if (&other != &tokens)
+        shared = std::max(shared, std::ranges::mismatch(tokens, other).in1 - tokens.begin());
+    }
+    tokens.resize(shared + 1);
+  }
+}
+
 }  // namespace
+
+AnswerEncoding encoding_for(const Question& question, AnswerEncoding wanted) {
+  const bool is_long_choice =
+      question.type() == QuestionType::choice && question.options().size() > kAlphabet.size();
+  return wanted == AnswerEncoding::automatic && !is_long_choice ? AnswerEncoding::letters : wanted;
+}
 
 CandidateEncoder::CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end_token)
     : tokenizer_(std::move(tokenizer)), end_token_(end_token) {
@@ -41,27 +60,29 @@ CandidateEncoder::CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end
   }
 }
 
-std::vector<std::string> CandidateEncoder::replies(const Question& question, AnswerEncoding encoding) const {
+std::vector<std::string> CandidateEncoder::replies(const Question& question, int first,
+                                                   AnswerEncoding encoding) const {
   if (question.type() == QuestionType::noul) return {"false", "true"};
   const std::size_t count = question.options().size();
   // Codes of one width are never prefixes of each other, and codes of one token need no further pass.
   const auto& pairs = count <= single_token_pairs_.size() ? single_token_pairs_ : letter_pairs_;
   std::vector<std::string> replies;
   for (std::size_t i = 0; i < count; ++i) {
-    if (encoding == AnswerEncoding::labels) {
+    const std::size_t place = (i + count - first) % count;
+    if (encoding != AnswerEncoding::letters) {
       replies.push_back(question.options()[i].label);
     } else if (count <= kAlphabet.size()) {
-      replies.emplace_back(1, kAlphabet[i]);
+      replies.emplace_back(1, kAlphabet[place]);
     } else {
-      replies.push_back(pairs.at(i));
+      replies.push_back(pairs.at(place));
     }
   }
   return replies;
 }
 
-Candidates CandidateEncoder::encode(const Question& question, const DecideOptions& options,
+Candidates CandidateEncoder::encode(const Question& question, int first, const DecideOptions& options,
                                     const Field& criteria) const {
-  Candidates candidates{.replies = replies(question, options.answer_encoding)};
+  Candidates candidates{.replies = replies(question, first, options.answer_encoding)};
   for (const std::string& reply : candidates.replies) {
     const std::vector<Token>& tokens = candidates.tokens.emplace_back(tokenizer_.encode_plain(reply));
     if (tokens.empty() || std::ranges::any_of(tokens, [&](Token t) { return tokenizer_.is_special(t); })) {
@@ -76,6 +97,7 @@ Candidates CandidateEncoder::encode(const Question& question, const DecideOption
     }
     for (std::vector<Token>& tokens : candidates.tokens) tokens.push_back(*end_token_);
   }
+  if (options.answer_encoding == AnswerEncoding::automatic) keep_distinct_starts(candidates.tokens);
 
   for (std::size_t i = 0; i < candidates.tokens.size(); ++i) {
     if (std::cmp_greater(candidates.tokens[i].size(), options.max_label_tokens)) {

@@ -10,7 +10,11 @@
 
 namespace ratoon {
 
-// What the model may say to one question: an entry for each option.
+// What a question's answers are, once `automatic` has had its say: it stays only where it means the start of
+// each label.
+AnswerEncoding encoding_for(const Question& question, AnswerEncoding wanted);
+
+// What the model may say to one question: an entry for each option, in the question's order.
 struct Candidates {
   std::vector<std::string> replies;
   std::vector<std::vector<Token>> tokens;  // distinct, and none a prefix of another
@@ -21,11 +25,13 @@ class CandidateEncoder {
  public:
   CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end_token);
 
-  // Rejects `criteria` if the options cannot be told apart or one is too long.
-  Candidates encode(const Question& question, const DecideOptions& options, const Field& criteria) const;
+  // The option at `first` is shown first, and so takes the first letter. Rejects `criteria` if the options
+  // cannot be told apart or one is too long.
+  Candidates encode(const Question& question, int first, const DecideOptions& options,
+                    const Field& criteria) const;
 
  private:
-  std::vector<std::string> replies(const Question& question, AnswerEncoding encoding) const;
+  std::vector<std::string> replies(const Question& question, int first, AnswerEncoding encoding) const;
 
   Tokenizer tokenizer_;
   std::optional<Token> end_token_;

@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "decide/calibration.h"
 #include "decide/result.h"
 #include "decide/stopwatch.h"
 #include "engine/engine.h"
 #include "models/architecture.h"
+#include "pretrained/fingerprint.h"
 
 namespace ratoon {
 
@@ -18,6 +20,7 @@ ModelOutline ModelOutline::read(const std::string& name, const CheckpointOptions
 
 Decider::Decider(ModelOutline model, const EngineOptions& options)
     : model_(std::move(model)),
+      options_(options),
       engine_(std::make_unique<Engine>(*model_.checkpoint.architecture,
                                        *model_.checkpoint.open_weights(options), options)) {}
 
@@ -30,12 +33,19 @@ PreparedQuery Decider::prepare(Query query, const DecideOptions& options) const 
 Decision Decider::decide(const PreparedQuery& prepared) {
   check_lengths(prepared, max_context());
   std::unique_lock lock(engine_mutex_);
+  if (prepared.options.calibration) check_calibration(prepared.options);
   const Stopwatch watch;
   const Scoring scoring = score_tasks(*engine_, prepared.tasks, prepared.options);
   const RunRecord run{model_.checkpoint.name, model_.checkpoint.folder.revision, engine_->status(),
                       watch.elapsed_ms()};
   lock.unlock();
   return make_decision(prepared, scoring, run);
+}
+
+void Decider::check_calibration(const DecideOptions& options) {
+  if (fingerprint_.empty()) fingerprint_ = fingerprint(model_.checkpoint);
+  options.calibration->require_made_with(
+      {model_.checkpoint.name, fingerprint_, settings_of(options_, options)});
 }
 
 EngineStatus Decider::status() const {

@@ -32,7 +32,11 @@ class Decider {
   int max_context() const;
 
  private:
+  void check_calibration(const DecideOptions& options);
+
   ModelOutline model_;
+  EngineOptions options_;
+  std::string fingerprint_;  // once a calibration has needed it
   std::unique_ptr<Engine> engine_;
   mutable std::mutex engine_mutex_;
 };

@@ -4,31 +4,11 @@
 
 #include "core/error.h"
 #include "core/json.h"
+#include "decide/answers.h"
 #include "decide/names.h"
 
 namespace ratoon {
 namespace {
-
-Json answer_json(const Answer& answer) {
-  const std::vector<Criterion>& options = answer.question.options();
-  Json json = {{"type", name_of(answer.question.type())}};
-  for (std::size_t i = 0; i < options.size(); ++i) {
-    json["probabilities"][options[i].label] = answer.probabilities.at(i);
-  }
-  switch (answer.question.type()) {
-    case QuestionType::choice:
-      json["choice"] = answer.choice();
-      json["selected_probability"] = answer.probabilities[answer.selected()];
-      break;
-    case QuestionType::noul: json["noul"] = answer.noul(); break;
-    case QuestionType::score:
-      json["score"] = answer.score();
-      for (const auto& [label, description] : options) json["legend"][label] = description;
-      break;
-  }
-  if (answer.label_mass) json["label_mass"] = *answer.label_mass;
-  return json;
-}
 
 void require_type(const Question& question, QuestionType type) {
   if (question.type() == type) return;
@@ -71,8 +51,7 @@ const Answer& Decision::answer(std::string_view name) const {
 }
 
 std::string Decision::to_json(int indent) const {
-  Json json = {{"model", model}, {"answers", Json::object()}};
-  for (const Answer& answer : answers) json["answers"][answer.question.name()] = answer_json(answer);
+  Json json = {{"model", model}, {"answers", answers_json(answers)}};
   json["probability_status"] = probability_status;
   json["metadata"] = parse_json(metadata, "metadata");
   // A model's folder may have a name that is not UTF-8.

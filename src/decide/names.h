@@ -26,7 +26,12 @@ constexpr std::string_view name_of(PromptFormat format) {
   return format == PromptFormat::readable ? "readable" : "json";
 }
 
+constexpr std::string_view name_of(PromptLayout layout) {
+  return layout == PromptLayout::context_first ? "context-first" : "questions-first";
+}
+
 constexpr std::string_view name_of(AnswerEncoding encoding) {
+  if (encoding == AnswerEncoding::automatic) return "auto";
   return encoding == AnswerEncoding::letters ? "letters" : "labels";
 }
 

@@ -4,8 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "decide/answers.h"
+#include "decide/calibration.h"
 #include "decide/stopwatch.h"
-#include "decide/wording.h"
 #include "pretrained/pretrained.h"
 
 namespace ratoon {
@@ -36,31 +37,25 @@ void check_ranges(const DecideOptions& options) {
   require_at_least("branch_batch_size", options.branch_batch_size, 0);
   require_at_least("max_input_tokens", options.max_input_tokens, 0);
   require_at_least("max_label_tokens", options.max_label_tokens, 1);
+  require_at_least("max_rotations", options.max_rotations, 1);
   if (std::isnan(options.temperature) || options.temperature < 1e-6 || options.temperature > 1e6) {
     field["temperature"].reject("must be from 1e-6 to 1e6, got {}", options.temperature);
   }
 }
 
-void check_vocabulary(const ScoringTask& task, int vocab_size) {
-  ratoon::check_vocabulary(task.prompt, vocab_size);
-  for (const std::vector<Token>& tokens : task.candidates) ratoon::check_vocabulary(tokens, vocab_size);
-}
-
-void check_length(const Query& query, std::size_t index, const ScoringTask& task,
+void check_length(const Query& query, const std::string& name, const ScoringTask& task,
                   const DecideOptions& options, int max_context) {
-  const bool capped = options.max_input_tokens > 0 && options.max_input_tokens < max_context;
-  const int limit = capped ? options.max_input_tokens : max_context;
-  // An answer's last token is predicted but never read.
-  const std::size_t answer = std::ranges::max(task.candidates, {}, std::ranges::size).size() - 1;
-  if (std::cmp_less_equal(task.prompt.size() + answer, limit)) return;
-  const std::string& name = query.questions[index].name();
+  const int limit = token_limit(options, max_context);
+  if (tokens_needed(task) <= limit) return;
+  const bool capped = limit < max_context;
+  const int answer = longest_candidate(task) - 1;
   const std::string message = fmt::format(
       "{}: too long: with question {} of {} the prompt has {} tokens{}, over the limit of {} ({}); "
       "input is never cut",
       Field(query.context_source)["context"].name(), excerpt(name), query.questions_source,
       task.prompt.size(), answer > 0 ? fmt::format(" and its longest answer needs {} more", answer) : "",
       limit, capped ? "--max-input-tokens" : "the model's context, or --max-context");
-  throw PromptTooLong(message, name, task.prompt.size() + answer, limit);
+  throw PromptTooLong(message, name, tokens_needed(task), limit);
 }
 
 // How many of `tokens` every prompt starts with, its last token aside.
@@ -81,53 +76,111 @@ Prompter::Prompter(Tokenizer tokenizer, ChatTemplate chat_template, int vocab_si
       has_system_role_(has_system_role(chat_template_)),
       vocab_size_(vocab_size) {
   constexpr std::string_view kProbe = "Does this arrive?";
-  const Prompt probe = render(std::string(kProbe));
+  const Prompt probe = render({}, kProbe);
   if (probe.text.find(kProbe) == std::string::npos) {
     fail("the chat template must show the user's message, but leaves it out; give one with --chat-template");
   }
   unrelated_prompt_ = tokenizer_.encode(probe);
 }
 
-Prompt Prompter::render(const std::string& user_turn) const {
+Prompt Prompter::render(const Frame& frame, std::string_view quoted) const {
+  const std::string user_turn = fmt::format("{}{}{}", frame.before, quoted, frame.after);
   if (has_system_role_) return render_chat(chat_template_, system_message(), user_turn);
   return render_chat(chat_template_, "", fmt::format("{}\n\n{}", system_message(), user_turn));
 }
 
-PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int max_context) const {
-  const Stopwatch watch;
+std::vector<BranchForm> Prompter::forms(std::span<const Question> questions, const std::string& source,
+                                        const DecideOptions& options) const {
   check_ranges(options);
-  const Field questions = Field(query.questions_source)["questions"];
-  const std::string context = context_part(query.context, options.prompt_format);
-  std::vector<ScoringTask> tasks;
-  std::vector<Prompt> prompts;
-  for (const Question& question : query.questions) {
-    Candidates candidates = encoder_.encode(question, options, questions[question.name()]["criteria"]);
-    prompts.push_back(render(context + question_part(question, candidates.replies, options)));
-    tasks.push_back({.candidates = std::move(candidates.tokens)});
-    // A context that may be far too long is measured before it is copied for every question.
-    if (tasks.size() == 1 && std::cmp_greater(context.size(), max_context)) {
-      check_length(query, 0, {tokenizer_.encode(prompts[0]), tasks[0].candidates}, options, max_context);
+  std::vector<BranchForm> forms;
+  for (const Question& question : questions) {
+    if (options.calibration) options.calibration->correction_for(question);
+    DecideOptions own = options;
+    own.answer_encoding = encoding_for(question, options.answer_encoding);
+    const Field criteria = Field(source)["questions"][question.name()]["criteria"];
+    const int count = rotations(question, options);
+    for (int rotation = 0; rotation < count; ++rotation) {
+      const int first = rotation * static_cast<int>(question.options().size()) / count;
+      auto [replies, candidates] = encoder_.encode(question, first, own, criteria);
+      for (const std::vector<Token>& tokens : candidates) check_vocabulary(tokens, vocab_size_);
+      forms.push_back(
+          {question.name(), frame_question(question, first, replies, own), std::move(candidates)});
     }
   }
-  // A prompt that stops short of any question shows how far the context alone settles the tokens.
-  prompts.push_back(render(context + std::string(question_heading(options.prompt_format))));
+  return forms;
+}
 
-  std::vector<std::vector<Token>> tokens = tokenizer_.encode_all(prompts);
-  for (std::size_t i = 0; i < tasks.size(); ++i) {
-    tasks[i].prompt = std::move(tokens[i]);
-    tasks[i].prompt.shrink_to_fit();
-    check_vocabulary(tasks[i], vocab_size_);
+std::vector<std::vector<ScoringTask>> Prompter::fill(std::span<const BranchForm> forms,
+                                                     std::span<const std::string> contexts,
+                                                     PromptLayout layout) const {
+  std::vector<std::string> quoted(contexts.size());
+  std::ranges::transform(contexts, quoted.begin(), quoted_context);
+  std::vector<std::vector<ScoringTask>> tasks(contexts.size(), std::vector<ScoringTask>(forms.size()));
+
+  // A group's prompts start alike.
+  const bool by_context = layout == PromptLayout::context_first;
+  const std::size_t members = by_context ? forms.size() : contexts.size();
+  for (std::size_t group = 0; group < (by_context ? contexts.size() : forms.size()); ++group) {
+    const auto place = [&](std::size_t member) {
+      return by_context ? std::pair(group, member) : std::pair(member, group);
+    };
+    std::vector<Prompt> prompts;
+    for (std::size_t member = 0; member < members; ++member) {
+      const auto [context, form] = place(member);
+      prompts.push_back(render(forms[form].frame, quoted[context]));
+    }
+    std::vector<std::vector<Token>> tokens = tokenizer_.encode_all(prompts);
+    for (std::size_t member = 0; member < members; ++member) {
+      const auto [context, form] = place(member);
+      tokens[member].shrink_to_fit();
+      check_vocabulary(tokens[member], vocab_size_);
+      tasks[context][form] = {std::move(tokens[member]), forms[form].candidates};
+    }
   }
+  return tasks;
+}
+
+PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int max_context) const {
+  const Stopwatch watch;
+  std::vector<BranchForm> branches = forms(query.questions, query.questions_source, options);
+  const auto tasks_of = [&](std::span<const BranchForm> some) {
+    return std::move(fill(some, {&query.context, 1}, options.layout)[0]);
+  };
+  // A context that may be far too long is measured before it is copied for every question.
+  if (std::cmp_greater(query.context.size(), max_context)) {
+    check_length(query, branches[0].question, tasks_of({branches.data(), 1})[0], options, max_context);
+  }
+
+  // A prompt that stops short of the last part shows how far the first settles the tokens.
+  const bool context_first = options.layout == PromptLayout::context_first;
+  if (context_first) branches.push_back({.frame = frame_no_question(options.prompt_format)});
+  std::vector<ScoringTask> tasks = tasks_of(branches);
+  const std::vector<Token> first_part = context_first
+                                            ? std::move(tasks.back().prompt)
+                                            : tokenizer_.encode(render({branches[0].frame.before}, ""));
+  if (context_first) tasks.pop_back();
+
   PreparedQuery prepared{std::move(query), options, std::move(tasks), watch.elapsed_ms()};
   check_lengths(prepared, max_context);
   prepared.instruction_tokens = shared_start(unrelated_prompt_, prepared.tasks);
-  prepared.context_tokens = shared_start(tokens.back(), prepared.tasks);
+  prepared.first_part_tokens = shared_start(first_part, prepared.tasks);
   return prepared;
 }
 
+int tokens_needed(const ScoringTask& task) {
+  return static_cast<int>(task.prompt.size()) + longest_candidate(task) - 1;
+}
+
+int token_limit(const DecideOptions& options, int max_context) {
+  return options.max_input_tokens > 0 ? std::min(options.max_input_tokens, max_context) : max_context;
+}
+
 void check_lengths(const PreparedQuery& prepared, int max_context) {
-  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
-    check_length(prepared.query, i, prepared.tasks[i], prepared.options, max_context);
+  auto task = prepared.tasks.begin();
+  for (const Question& question : prepared.query.questions) {
+    for (int left = rotations(question, prepared.options); left > 0; --left) {
+      check_length(prepared.query, question.name(), *task++, prepared.options, max_context);
+    }
   }
 }
 

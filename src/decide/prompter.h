@@ -7,6 +7,7 @@
 #include "decide/candidates.h"
 #include "decide/query.h"
 #include "decide/scoring.h"
+#include "decide/wording.h"
 #include "text/chat_template.h"
 #include "text/tokenizer.h"
 
@@ -16,12 +17,19 @@ namespace ratoon {
 struct PreparedQuery {
   Query query;
   DecideOptions options;
-  std::vector<ScoringTask> tasks;  // one for each question
+  std::vector<ScoringTask> tasks;  // one for each rotation of each question
   double preparation_ms = 0;
-  // How many tokens every prompt starts with that are the same whatever the query, and whatever the
-  // questions about this context. Each prompt is longer than both.
+  // How many tokens every prompt starts with that are the same whatever the query; and those that are the
+  // same whatever comes last, be that the questions or the context. Each prompt is longer than both.
   int instruction_tokens = 0;
-  int context_tokens = 0;
+  int first_part_tokens = 0;
+};
+
+// One branch, short of its context.
+struct BranchForm {
+  std::string question;  // its name
+  Frame frame;
+  std::vector<std::vector<Token>> candidates;
 };
 
 // One question's prompt does not fit.
@@ -44,8 +52,16 @@ class Prompter {
   // `max_context` tokens. It copies the context for each question.
   PreparedQuery prepare(Query query, const DecideOptions& options, int max_context) const;
 
+  // The same in two steps, for many contexts. Nothing checks their lengths.
+  std::vector<BranchForm> forms(std::span<const Question> questions, const std::string& source,
+                                const DecideOptions& options) const;
+  // The tasks of each context. What they share, by this layout, is tokenised once.
+  std::vector<std::vector<ScoringTask>> fill(std::span<const BranchForm> forms,
+                                             std::span<const std::string> contexts,
+                                             PromptLayout layout) const;
+
  private:
-  Prompt render(const std::string& user_turn) const;
+  Prompt render(const Frame& frame, std::string_view quoted) const;
 
   Tokenizer tokenizer_;
   ChatTemplate chat_template_;
@@ -54,6 +70,12 @@ class Prompter {
   int vocab_size_;
   std::vector<Token> unrelated_prompt_;  // shares only the instructions with a query
 };
+
+// The tokens that a task takes of the context: an answer's last token is predicted but never read.
+int tokens_needed(const ScoringTask& task);
+
+// `max_context`, or less if the options say so.
+int token_limit(const DecideOptions& options, int max_context);
 
 // Throws PromptTooLong unless every prompt, with its longest answer, fits `max_context` and the options.
 void check_lengths(const PreparedQuery& prepared, int max_context);

@@ -3,17 +3,28 @@
 #include <algorithm>
 
 #include "core/json.h"
+#include "decide/answers.h"
 #include "decide/names.h"
 
 namespace ratoon {
 namespace {
 
-bool is_single_token(const ScoringTask& task) {
-  return std::ranges::all_of(task.candidates, [](const auto& tokens) { return tokens.size() == 1; });
+bool is_single_token(const ScoringTask& task) { return longest_candidate(task) == 1; }
+
+// Calls `visit` with each question and its tasks.
+void for_each_question(const PreparedQuery& prepared, const auto& visit) {
+  std::span<const ScoringTask> rest = prepared.tasks;
+  for (const Question& question : prepared.query.questions) {
+    const int count = rotations(question, prepared.options);
+    visit(question, rest.first(count));
+    rest = rest.subspan(count);
+  }
 }
 
-std::string_view encoding_of(const Question& question, AnswerEncoding encoding) {
+std::string_view encoding_of(const Question& question, AnswerEncoding wanted) {
   if (question.type() == QuestionType::noul) return "false_true";
+  const AnswerEncoding encoding = encoding_for(question, wanted);
+  if (encoding == AnswerEncoding::automatic) return "distinct_label_starts";
   return encoding == AnswerEncoding::letters ? "option_ids" : "literal_label_tokens";
 }
 
@@ -67,13 +78,14 @@ Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, con
   Json input_tokens;
   Json encodings;
   Json answer_lengths;
-  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
-    const Question& question = prepared.query.questions[i];
-    input_tokens.push_back(prepared.tasks[i].prompt.size());
+  Json branches;
+  for_each_question(prepared, [&](const Question& question, std::span<const ScoringTask> tasks) {
+    input_tokens.push_back(tasks[0].prompt.size());
     encodings[question.name()] = encoding_of(question, prepared.options.answer_encoding);
+    branches[question.name()] = tasks.size();
     Json& lengths = answer_lengths[question.name()];
-    for (const auto& candidate : prepared.tasks[i].candidates) lengths.push_back(candidate.size());
-  }
+    for (const auto& candidate : tasks[0].candidates) lengths.push_back(candidate.size());
+  });
   const MemoryPlan& memory = run.engine.memory;
   return {
       {"mode", name_of(prepared.options.mode)},
@@ -84,6 +96,8 @@ Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, con
       {"attention", run.engine.attention},
       {"model_revision", run.revision.empty() ? Json() : Json(run.revision)},
       {"prompt_format", name_of(prepared.options.prompt_format)},
+      {"layout", name_of(prepared.options.layout)},
+      {"rotations", branches},
       {"temperature", prepared.options.temperature},
       {"branch_batch_size", report.branch_batch_size},
       {"max_context", run.engine.max_context},
@@ -109,11 +123,11 @@ void add_sequence_metadata(Json& metadata, const PreparedQuery& prepared, const 
                            const EngineStatus& engine) {
   Json names = Json::array();
   Json input_tokens;
-  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
-    if (!is_single_token(prepared.tasks[i])) continue;
-    names.push_back(prepared.query.questions[i].name());
-    input_tokens.push_back(prepared.tasks[i].prompt.size());
-  }
+  for_each_question(prepared, [&](const Question& question, std::span<const ScoringTask> tasks) {
+    if (!is_single_token(tasks[0])) return;
+    names.push_back(question.name());
+    input_tokens.push_back(tasks[0].prompt.size());
+  });
   metadata["cache_storage"] = "per_question_prompt_reused_across_label_continuations";
   metadata["label_scoring"] = "sum_of_token_log_probabilities";
   metadata["full_vocabulary_projection_positions"] = report.full_vocabulary_positions;
@@ -127,26 +141,25 @@ void add_sequence_metadata(Json& metadata, const PreparedQuery& prepared, const 
 }
 
 Json prompts_of(const PreparedQuery& prepared) {
+  const auto tokens_of = [](const ScoringTask& task) {
+    return Json{{"token_ids", task.prompt}, {"candidate_ids", task.candidates}};
+  };
   Json prompts;
-  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) {
-    prompts[prepared.query.questions[i].name()] = {{"token_ids", prepared.tasks[i].prompt},
-                                                   {"candidate_ids", prepared.tasks[i].candidates}};
-  }
+  for_each_question(prepared, [&](const Question& question, std::span<const ScoringTask> tasks) {
+    Json& prompt = prompts[question.name()] = tokens_of(tasks[0]);
+    for (const ScoringTask& task : tasks.subspan(1)) prompt["other_rotations"].push_back(tokens_of(task));
+  });
   return prompts;
 }
 
 }  // namespace
 
 Decision make_decision(const PreparedQuery& prepared, const Scoring& scoring, const RunRecord& run) {
-  Decision decision{.model = run.model, .probability_status = "uncalibrated_answer_token_probabilities"};
-  for (std::size_t i = 0; i < scoring.scores.size(); ++i) {
-    const Scores& scores = scoring.scores[i];
-    decision.answers.push_back({prepared.query.questions[i], scores.probabilities, scores.label_mass});
-  }
+  Decision decision{run.model, answers_of(prepared.query.questions, scoring.scores, prepared.options),
+                    std::string(probability_status(prepared.tasks, prepared.options))};
 
   Json metadata = metadata_of(prepared, scoring.report, run);
   if (!std::ranges::all_of(prepared.tasks, is_single_token)) {
-    decision.probability_status = "uncalibrated_candidate_sequence_probabilities";
     add_sequence_metadata(metadata, prepared, scoring.report, run.engine);
   }
   if (prepared.options.show_prompts) metadata["prompts"] = prompts_of(prepared);

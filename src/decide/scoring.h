@@ -11,12 +11,14 @@ namespace ratoon {
 
 class Engine;
 
-// One question as tokens.
+// One branch as tokens: a question, with its options in one order.
 struct ScoringTask {
   std::vector<Token> prompt;
   // The allowed answers. They are distinct and not empty, and none is a prefix of another.
   std::vector<std::vector<Token>> candidates;
 };
+
+int longest_candidate(const ScoringTask& task);
 
 struct Scores {
   std::vector<double> probabilities;  // per candidate, summing to 1

@@ -19,10 +19,11 @@ class DecisionJob final : public Job {
   DecisionJob(const PreparedQuery& prepared, std::string salt)
       : tasks_(prepared.tasks), options_(prepared.options), salt_(std::move(salt)) {
     const int common = common_prefix(tasks_);
-    const int shared = common >= prepared.context_tokens + kWorthSharing ? common : prepared.context_tokens;
+    const int shared =
+        common >= prepared.first_part_tokens + kWorthSharing ? common : prepared.first_part_tokens;
     prefix_ = std::span(tasks_[0].prompt).first(shared);
     marks_.likely = {prepared.instruction_tokens};
-    if (shared > prepared.context_tokens) marks_.likely.push_back(prepared.context_tokens);
+    if (shared > prepared.first_part_tokens) marks_.likely.push_back(prepared.first_part_tokens);
     result_.report.shared_prefix_tokens = result_.input_tokens = shared;
     for (const ScoringTask& task : tasks_) {
       result_.input_tokens += branch_length(task);
@@ -118,8 +119,7 @@ class DecisionJob final : public Job {
 SharedScoring score_shared(Scheduler& scheduler, const PreparedQuery& prepared, const std::string& salt,
                            const std::stop_token& stop) {
   check_salt(salt);
-  for (const ScoringTask& task : prepared.tasks)
-    scheduler.limits().check_length(task.prompt.size() + longest_candidate(task) - 1);
+  for (const ScoringTask& task : prepared.tasks) scheduler.limits().check_length(tokens_needed(task));
   const auto job = std::make_shared<DecisionJob>(prepared, salt);
   std::future<SharedScoring> result = job->result();
   const std::stop_callback on_stop(stop, [&] { job->cancelled = true; });

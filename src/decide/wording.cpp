@@ -18,13 +18,15 @@ std::string meaning(const Question& question, const Criterion& option, AnswerEnc
   return show_label ? fmt::format("{}: {}", option.label, option.description) : option.description;
 }
 
-std::string options_part(const Question& question, std::span<const std::string> replies,
-                         const DecideOptions& options) {
-  const bool json = options.prompt_format == PromptFormat::json;
-  const std::string_view joint = options.answer_encoding == AnswerEncoding::letters ? ". " : ": ";
+std::string options_part(const Question& question, int first, std::span<const std::string> replies,
+                         PromptFormat format, AnswerEncoding encoding) {
+  if (question.type() == QuestionType::noul) return "";
+  const bool json = format == PromptFormat::json;
+  const std::string_view joint = encoding == AnswerEncoding::letters ? ". " : ": ";
   std::vector<std::string> entries;
-  for (std::size_t i = 0; i < replies.size(); ++i) {
-    const std::string text = meaning(question, question.options()[i], options.answer_encoding);
+  for (std::size_t place = 0; place < replies.size(); ++place) {
+    const std::size_t i = (first + place) % replies.size();
+    const std::string text = meaning(question, question.options()[i], encoding);
     entries.push_back(json ? fmt::format("{}: {}", as_json(replies[i]), as_json(text))
                            : fmt::format("{}{}{}", replies[i], joint, text));
   }
@@ -33,15 +35,37 @@ std::string options_part(const Question& question, std::span<const std::string> 
 }
 
 // No letter is given as an example, because small models repeat it.
-std::string_view answer_line(const Question& question, std::span<const std::string> replies,
+std::string_view answer_line(const Question& question, int first, std::span<const std::string> replies,
                              AnswerEncoding encoding) {
-  if (question.type() == QuestionType::noul) return "Choose one: true, false";
-  if (encoding == AnswerEncoding::labels) {
+  if (question.type() == QuestionType::noul)
+    return first == 0 ? "Choose one: true, false" : "Choose one: false, true";
+  if (encoding != AnswerEncoding::letters) {
     return question.type() == QuestionType::score ? "Answer with the number of the best option."
                                                   : "Answer with the label of the best option.";
   }
   return replies[0].size() == 1 ? "Answer with the letter of the best option."
                                 : "Answer with the two letters of the best option.";
+}
+
+Frame frame_context(PromptFormat format) {
+  if (format == PromptFormat::json) return {R"("context": )", ""};
+  return format == PromptFormat::readable ? Frame{"Context: ", ""} : Frame{"<context>", "</context>"};
+}
+
+std::string_view question_heading(PromptFormat format) {
+  return format == PromptFormat::json ? "\"question\":" : "Question:";
+}
+
+// Puts the question before or after the context.
+Frame join_parts(std::string_view question, PromptFormat format, PromptLayout layout) {
+  const bool json = format == PromptFormat::json;
+  const std::string_view opening = json ? "{" : "";
+  const std::string_view joint = json ? ", " : "\n\n";
+  const auto [before, after] = frame_context(format);
+  if (layout == PromptLayout::questions_first) {
+    return {fmt::format("{}{}{}{}", opening, question, joint, before), after};
+  }
+  return {fmt::format("{}{}", opening, before), fmt::format("{}{}{}", after, joint, question)};
 }
 
 }  // namespace
@@ -51,26 +75,23 @@ std::string_view system_message() {
          "Then answer the question with a single letter or word and nothing else.";
 }
 
-std::string context_part(std::string_view context, PromptFormat format) {
-  if (format == PromptFormat::json) return fmt::format(R"({{"context": {}, )", as_json(context));
-  if (format == PromptFormat::readable) return fmt::format("Context: {}\n\n", as_json(context));
-  return fmt::format("<context>{}</context>\n\n", as_json(context));
+std::string quoted_context(std::string_view context) { return as_json(context); }
+
+Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
+                     const DecideOptions& options) {
+  const PromptFormat format = options.prompt_format;
+  const AnswerEncoding encoding = options.answer_encoding;
+  const bool json = format == PromptFormat::json;
+  const std::string text = fmt::format("{} {}{}", question_heading(format),
+                                       json ? as_json(question.instructions()) : question.instructions(),
+                                       options_part(question, first, replies, format, encoding));
+  Frame frame = join_parts(text, format, options.layout);
+  frame.after += fmt::format("{}\n{}", json ? "}" : "", answer_line(question, first, replies, encoding));
+  return frame;
 }
 
-std::string_view question_heading(PromptFormat format) {
-  return format == PromptFormat::json ? "\"question\":" : "Question:";
-}
-
-std::string question_part(const Question& question, std::span<const std::string> replies,
-                          const DecideOptions& options) {
-  const std::string listing =
-      question.type() == QuestionType::noul ? "" : options_part(question, replies, options);
-  const std::string_view last_line = answer_line(question, replies, options.answer_encoding);
-  const std::string_view heading = question_heading(options.prompt_format);
-  if (options.prompt_format == PromptFormat::json) {
-    return fmt::format("{} {}{}}}\n{}", heading, as_json(question.instructions()), listing, last_line);
-  }
-  return fmt::format("{} {}{}\n{}", heading, question.instructions(), listing, last_line);
+Frame frame_no_question(PromptFormat format) {
+  return join_parts(question_heading(format), format, PromptLayout::context_first);
 }
 
 std::string_view default_instructions(QuestionType type) {

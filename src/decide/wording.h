@@ -6,22 +6,27 @@
 
 #include "ratoon/decide.h"
 
-// Every word that Ratoon itself says to the model. A user turn is context_part, which all questions share,
-// followed by question_part.
+// Every word that Ratoon itself says to the model.
 namespace ratoon {
 
 // One message serves every type of question, so that it can be shared too.
 std::string_view system_message();
 
-// The context is quoted as a JSON string: it stays on one line, and its end cannot be mistaken.
-std::string context_part(std::string_view context, PromptFormat format);
+// A user's turn, with a gap for the quoted context.
+struct Frame {
+  std::string before, after;
+};
 
-// What every question_part starts with.
-std::string_view question_heading(PromptFormat format);
+// As a JSON string: it stays on one line, and its end cannot be mistaken.
+std::string quoted_context(std::string_view context);
 
-// `replies` holds what the model should say for each option.
-std::string question_part(const Question& question, std::span<const std::string> replies,
-                          const DecideOptions& options);
+// The options are shown from the one at `first` on. `replies` holds what the model should say for each, in
+// the question's own order.
+Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
+                     const DecideOptions& options);
+
+// What every frame of the layout that puts the context first starts with.
+Frame frame_no_question(PromptFormat format);
 
 // Instructions for a question that came with none.
 std::string_view default_instructions(QuestionType type);

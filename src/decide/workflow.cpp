@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "core/files.h"
+#include "decide/names.h"
+#include "decide/workflow_json.h"
 #include "text/blank.h"
 #include "text/field.h"
 
@@ -133,6 +135,19 @@ Workflow Workflow::parse(std::string_view json, std::string source) {
     workflow.context_ = root["context"].string(file["context"]);
   }
   return workflow;
+}
+
+Json questions_json(std::span<const Question> questions) {
+  Json all = Json::object();
+  for (const Question& question : questions) {
+    Json& json = all[question.name()] = {{"type", name_of(question.type())}};
+    if (!question.instructions().empty()) json["instructions"] = question.instructions();
+    for (const auto& [label, description] : question.options()) {
+      if (question.type() == QuestionType::choice) json["criteria"][label] = description;
+      if (question.type() == QuestionType::score) json["criteria"].push_back(description);
+    }
+  }
+  return all;
 }
 
 }  // namespace ratoon

@@ -21,6 +21,11 @@ constexpr Encoding encoding_of(WeightMode mode) {
   }
 }
 
+constexpr std::string_view name_of(KvCache format) {
+  if (format == KvCache::automatic) return "auto";
+  return format == KvCache::fp8 ? "fp8" : "tq4";
+}
+
 constexpr std::string_view name_of(WeightMode mode) {
   return mode == WeightMode::automatic ? "auto" : name_of(encoding_of(mode));
 }

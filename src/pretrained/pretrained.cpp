@@ -46,18 +46,20 @@ int Pretrained::context_bound(const EngineOptions& engine) const {
   return engine.max_context > 0 ? std::min(engine.max_context, positions) : positions;
 }
 
+std::filesystem::path Pretrained::whole_folder() const {
+  // A branch may have moved since the small files were read, so ask for the same commit.
+  CheckpointOptions pinned = options;
+  if (!folder.revision.empty()) pinned.revision = folder.revision;
+  return find_checkpoint(name, pinned, CheckpointFiles::all).path;
+}
+
 std::unique_ptr<Weights> Pretrained::open_weights(const EngineOptions& engine) const {
   if (const int positions = architecture->max_positions(); engine.max_context > positions) {
     fail("max_context must be at most the model's {} positions, not {}", positions, engine.max_context);
   }
   open_device(engine.device, engine.dtype, 1);
   std::unique_ptr<Weights> head = options.mtp.empty() ? nullptr : open_whole_head(options.mtp);
-
-  // A branch may have moved since the small files were read, so ask for the same commit.
-  CheckpointOptions pinned = options;
-  if (!folder.revision.empty()) pinned.revision = folder.revision;
-  std::unique_ptr<Weights> weights =
-      open_safetensors(find_checkpoint(name, pinned, CheckpointFiles::all).path);
+  std::unique_ptr<Weights> weights = open_safetensors(whole_folder());
   return head ? overlay(std::move(head), std::move(weights)) : std::move(weights);
 }
 

@@ -25,6 +25,9 @@ struct Pretrained {
   // The longest context that an engine with these options can have. Free memory may allow less.
   int context_bound(const EngineOptions& engine) const;
 
+  // The folder, once it has the weights too.
+  std::filesystem::path whole_folder() const;
+
   // Fetches the weights if it must, but first refuses what an engine with these options would.
   std::unique_ptr<Weights> open_weights(const EngineOptions& engine) const;
 };

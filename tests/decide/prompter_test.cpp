@@ -43,12 +43,12 @@ TEST(Prompter, ReportsPrefixesThatOtherQueriesShare) {
         return tokenizer.decode(std::span(all.tasks[0].prompt).first(size));
       };
       EXPECT_THAT(start(all.instruction_tokens), EndsWith("[user]\n"));
-      EXPECT_THAT(start(all.context_tokens), HasSubstr('"' + context + '"'));
-      EXPECT_THAT(start(all.context_tokens), EndsWith(":"));
+      EXPECT_THAT(start(all.first_part_tokens), HasSubstr('"' + context + '"'));
+      EXPECT_THAT(start(all.first_part_tokens), EndsWith(":"));
       for (const Question& question : questions) {
         const PreparedQuery one = prompter.prepare({context, {question}}, {.prompt_format = format}, 1000);
         EXPECT_EQ(one.instruction_tokens, all.instruction_tokens);
-        EXPECT_EQ(one.context_tokens, all.context_tokens);
+        EXPECT_EQ(one.first_part_tokens, all.first_part_tokens);
       }
     }
   }

@@ -136,7 +136,7 @@ class Scheduling : public test::OnTarget {
   }
 
   static PreparedQuery query(int context, int seed = 0) {
-    PreparedQuery prepared{.instruction_tokens = 20, .context_tokens = 20 + context};
+    PreparedQuery prepared{.instruction_tokens = 20, .first_part_tokens = 20 + context};
     for (const int length : {1, 50, 9}) {
       prepared.tasks.push_back(
           {some_tokens(20) + some_tokens(context, 7) + some_tokens(length, length + seed),

@@ -157,7 +157,7 @@ Question read_question(const std::string& id, const BodyPart& question, Json& le
 
 // Throws OverBudget.
 std::size_t memory_for_prompts(const Query& query) {
-  const std::size_t state = context_part(query.context, DecideOptions().prompt_format).size();
+  const std::size_t state = quoted_context(query.context).size();
   std::size_t bytes = 0;
   for (const Question& question : query.questions) {
     bytes += state + question.instructions().size();

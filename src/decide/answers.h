@@ -1,0 +1,25 @@
+// From the scores of a request's branches to its answers.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/json.h"
+#include "decide/scoring.h"
+
+namespace ratoon {
+
+// How many branches a question has. They follow each other, and the first shows the options in their order.
+int rotations(const Question& question, const DecideOptions& options);
+
+// Averages each question's branches, then applies the calibration.
+std::vector<Answer> answers_of(std::span<const Question> questions, std::span<const Scores> scores,
+                               const DecideOptions& options);
+
+std::string_view probability_status(std::span<const ScoringTask> tasks, const DecideOptions& options);
+
+// The "answers" of a result.
+Json answers_json(std::span<const Answer> answers);
+
+}  // namespace ratoon

@@ -1,0 +1,1 @@
+ratoon_layer(evaluate USES decide)

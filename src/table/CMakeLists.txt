@@ -1,0 +1,1 @@
+ratoon_layer(table USES text)
