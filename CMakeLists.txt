@@ -24,7 +24,7 @@ else()
 endif()
 
 # In dependency order: a layer may use only those before it.
-foreach(layer core device checkpoint text cache models engine pretrained decide table evaluate chat ${server_layers} cli)
+foreach(layer core device checkpoint text cache models engine pretrained decide table evaluate bulk chat ${server_layers} cli)
   add_subdirectory(src/${layer})
 endforeach()
 

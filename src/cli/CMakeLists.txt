@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 
 if(RATOON_SERVER)
-  ratoon_layer(cli USES server)
+  ratoon_layer(cli USES server bulk)
 else()
-  ratoon_layer(cli USES decide chat FOLDERS no_server)
+  ratoon_layer(cli USES bulk chat FOLDERS no_server)
 endif()
 target_link_libraries(ratoon_cli PRIVATE CLI11::CLI11)
 # Flags are parsed once, and optimising CLI11 would double this file's compile time.

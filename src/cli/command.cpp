@@ -41,6 +41,7 @@ CLI::Option* declare(CLI::App& parser, const Flag& flag) {
     }
     case Flag::Takes::once:
     case Flag::Takes::one: return parser.add_option(flag.name, assign, flag.help)->take_last();
+    case Flag::Takes::each: return parser.add_option(flag.name, assign, flag.help)->take_all();
     case Flag::Takes::several: break;
   }
   return parser.add_option(flag.name, assign, flag.help)->expected(1, -1)->allow_extra_args()->delimiter(',');
@@ -96,10 +97,15 @@ void check_repeats(const CLI::App& parser, const Command& command) {
   }
 }
 
-void check_exclusive(const CLI::App& parser, const Command& command) {
+void check_combinations(const CLI::App& parser, const Command& command) {
   for (std::vector<std::string> given : command.exclusive) {
     std::erase_if(given, [&](const std::string& name) { return parser.count(name) == 0; });
     if (given.size() > 1) fail("{} cannot be given together with {}", given[0], given[1]);
+  }
+  for (const std::vector<std::string>& names : command.dependent) {
+    for (const std::string& name : names) {
+      if (parser.count(name) > 0 && parser.count(names[0]) == 0) fail("{} needs {}", name, names[0]);
+    }
   }
 }
 
@@ -133,7 +139,7 @@ void run_command(std::span<const Command> commands, int argc, const char* const*
   if (!command.why_absent.empty()) throw Error(command.why_absent);
   check_leftovers(app);
   check_repeats(parser, command);
-  check_exclusive(parser, command);
+  check_combinations(parser, command);
   command.run();
 }
 

@@ -16,6 +16,7 @@ struct Flag {
     sign,     // --name or --no-name, which pass "on" or "off"
     one,      // --name VALUE; the last one counts
     once,     // --name VALUE, for input that would be lost if another took its place
+    each,     // --name VALUE, perhaps repeated
     several,  // --name VALUE..., perhaps repeated or joined with commas
   };
 
@@ -39,6 +40,7 @@ struct Command {
   std::string example;  // a command line for the end of --help
   std::vector<FlagGroup> groups;
   std::vector<std::vector<std::string>> exclusive;  // of each list of flags, at most one may be given
+  std::vector<std::vector<std::string>> dependent;  // of each list, the others need the first
   std::function<void()> run;
   std::string why_absent;  // if this build cannot run it, whatever the flags
 };

@@ -1,57 +1,37 @@
 #include "cli/decide.h"
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "cli/announce.h"
+#include "cli/decide_batch.h"
 #include "cli/dialogue.h"
-#include "cli/flags.h"
 #include "cli/input.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "core/error.h"
 #include "core/files.h"
+#include "decide/calibration.h"
 #include "decide/decider.h"
 #include "engine/engine.h"
 
 namespace ratoon {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr const char* kDefaultWorkflow = "workflow.json";
-
 // A file's name is empty if its flag was not given.
-struct Arguments {
-  std::string workflow = kDefaultWorkflow;
-  // At most one of these five says what to decide about; with none, the workflow's own context does.
+struct Arguments : DecideSetup {
+  // At most one of these six says what to decide about; with none, the workflow's own context does.
   std::optional<std::string> context;
   std::string context_file;
   std::string request;
   std::string input;
   bool interactive = false;
+  BatchArguments batch;
 
-  std::optional<std::string> prompt;
-  std::string output;
-  std::optional<bool> warmup;
-
-  std::string model = kDefaultModel;
-  CheckpointOptions checkpoint;
-  EngineOptions engine;
-  DecideOptions options;
-
-  const std::string& questions_file() const { return input.empty() ? workflow : input; }
+  BatchOutput output;
 };
-
-Workflow read_workflow(const Arguments& arguments) {
-  const std::string& file = arguments.questions_file();
-  if (file == kDefaultWorkflow && !fs::exists(file)) {
-    fail("{}: no such file; name the file of questions with --workflow", file);
-  }
-  return Workflow::load(file);
-}
 
 Query read_query(const Arguments& arguments, const Workflow& workflow) {
   if (!arguments.request.empty()) {
@@ -67,7 +47,7 @@ Query read_query(const Arguments& arguments, const Workflow& workflow) {
   }
   if (workflow.context()) return query(*workflow.context(), workflow.source());
   if (!arguments.input.empty()) fail("{}: context: is required with --input", workflow.source());
-  fail("nothing to decide about: give --context, --context-file, --request or --interactive");
+  fail("nothing to decide about: give --context, --context-file, --request, --batch or --interactive");
 }
 
 // The shortest query that the workflow allows. If this is refused, so is every other.
@@ -79,48 +59,19 @@ Query shortest_query(const Workflow& workflow) {
   return make_query(workflow, request, {"the shortest request"});
 }
 
-void check_output(const Arguments& arguments) {
-  const fs::path output = arguments.output;
-  std::error_code error;
-  const fs::file_status status = fs::status(output, error);
-  if (error && error != std::errc::no_such_file_or_directory) {
-    fail("--output: {} cannot be written: {}", arguments.output, error.message());
-  }
-  if (!output.has_filename() || fs::is_directory(status)) {
-    fail(R"(--output: must name a file, but "{}" is a folder)", arguments.output);
-  }
-  if (!fs::is_regular_file(status)) return;
-  const bool reads_standard_input = arguments.interactive || arguments.context_file == "-";
-  for (const std::string& input :
-       {arguments.questions_file(), arguments.request, arguments.checkpoint.chat_template,
-        reads_standard_input ? "/dev/stdin" : arguments.context_file}) {
-    if (fs::equivalent(output, input, error)) {
-      fail("--output: {} would overwrite the input {}", arguments.output, input);
-    }
-  }
-}
-
-// Files are compared by identity, since a hub snapshot is a folder of links to files that lie elsewhere.
-void protect_checkpoint(const std::string& output, const CheckpointFolder& folder) {
-  std::error_code error;
-  if (!fs::is_regular_file(output, error)) return;
-  // The cache keeps all of a model's revisions two levels above each snapshot.
-  const bool cached = !folder.revision.empty();
-  const fs::path root = cached ? folder.path.parent_path().parent_path() : folder.path;
-  for (fs::recursive_directory_iterator file(root, fs::directory_options::skip_permission_denied);
-       file != fs::end(file); ++file) {
-    if (!cached) file.disable_recursion_pending();
-    if (fs::equivalent(output, file->path(), error)) {
-      fail("--output: {} would overwrite {}, a file of the model", output, file->path().string());
-    }
-  }
+std::vector<std::string> inputs_of(const Arguments& arguments) {
+  std::vector<std::string> inputs = arguments.files();
+  if (!arguments.input.empty()) inputs[0] = arguments.input;
+  inputs.push_back(arguments.request);
+  inputs.push_back(arguments.interactive ? "-" : arguments.context_file);
+  return inputs;
 }
 
 // Standard output comes first, so that a full disk does not cost the result.
 void deliver(const Decision& decision, const Arguments& arguments) {
   const std::string json = decision.to_json() + "\n";
   print(json);
-  if (!arguments.output.empty()) write_file(arguments.output, json);
+  if (!arguments.output.file.empty()) write_file(arguments.output.file, json);
 }
 
 // A request that is refused does not end the dialogue.
@@ -138,9 +89,12 @@ void converse(LineReader& input, Decider& decider, const Workflow& workflow, con
 
 // The weights come last, so that bad input is refused without the wait for them.
 void run(const Arguments& arguments) {
+  if (!arguments.batch.source.file.empty()) return decide_batch(arguments, arguments.batch, arguments.output);
+  const std::string& output = arguments.output.file;
   check_device_flag(arguments.engine);
-  if (!arguments.output.empty()) check_output(arguments);
-  const Workflow workflow = read_workflow(arguments);
+  if (!output.empty()) check_output("--output", output, inputs_of(arguments));
+  const Workflow workflow =
+      arguments.input.empty() ? arguments.read_workflow() : Workflow::load(arguments.input);
   Query query = arguments.interactive ? shortest_query(workflow) : read_query(arguments, workflow);
 
   std::optional<LineReader> input;
@@ -148,14 +102,17 @@ void run(const Arguments& arguments) {
   ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
   check_context_flag(arguments.engine, model.checkpoint.architecture->max_positions());
   const CheckpointFolder folder = model.checkpoint.folder;
-  protect_checkpoint(arguments.output, folder);
+  protect_checkpoint("--output", output, folder);
   const PreparedQuery prepared = model.prompter.prepare(std::move(query), arguments.options,
                                                         model.checkpoint.context_bound(arguments.engine));
+  if (const auto& calibration = arguments.options.calibration) {
+    calibration->require_made_with(Provenance::of(model.checkpoint, arguments.engine, arguments.options));
+  }
 
   EngineOptions engine = arguments.engine;
   engine.warm_up = arguments.warmup.value_or(arguments.interactive);
   Decider decider(std::move(model), engine);
-  protect_checkpoint(arguments.output, folder);  // the weights may only now have arrived
+  protect_checkpoint("--output", output, folder);  // the weights may only now have arrived
   announce(arguments.model, engine, decider.status());
   if (input) {
     converse(*input, decider, workflow, arguments);
@@ -167,14 +124,15 @@ void run(const Arguments& arguments) {
 FlagGroup input_flags(Arguments& arguments) {
   return {"Input",
           {
-              name_flag("--workflow", "FILE", arguments.workflow, "The questions"),
+              workflow_flag(arguments),
               text_flag("--context", arguments.context, "What to decide about"),
               name_flag("--context-file", "FILE", arguments.context_file,
                         "The same, from a file; - is standard input"),
               name_flag("--request", "FILE", arguments.request,
                         "JSON with a context, messages or other instructions"),
               plain_flag("--interactive", arguments.interactive, "Load once, then type requests"),
-              sign_flag("--warmup", arguments.warmup, "Load kernels and graphs first [on when interactive]"),
+              sign_flag("--warmup", arguments.warmup,
+                        "Load kernels and graphs first [on when interactive, or for a batch]"),
               text_flag("--prompt", arguments.prompt, "Other instructions, for a workflow of one question"),
               name_flag("--input", "FILE", arguments.input, "Questions and context in one file"),
           }};
@@ -184,7 +142,11 @@ FlagGroup output_flags(Arguments& arguments) {
   return {
       "Output",
       {
-          name_flag("--output", "FILE", arguments.output, "Also write the result here"),
+          name_flag("--output", "FILE", arguments.output.file,
+                    "Also write the result here. A batch goes only here; as a table if .csv or .tsv"),
+          plain_flag("--resume", arguments.output.resume, "Continue a batch where its output stops"),
+          plain_flag("--semicolons", arguments.output.semicolons,
+                     "Write CSV with semicolons and decimal commas"),
           calibration_flag(arguments.options),
           plain_flag("--label-mass", arguments.options.label_mass,
                      "Report how much probability fell on the allowed answers"),
@@ -200,12 +162,24 @@ Command decide_command() {
       .name = "decide",
       .summary = "Answer a workflow's questions, with probabilities",
       .example = R"(ratoon decide --workflow examples/refund.json --context "I was charged twice.")",
-      .groups = {input_flags(*arguments), output_flags(*arguments),
+      .groups = {input_flags(*arguments), batch_flags(arguments->batch), output_flags(*arguments),
                  checkpoint_flags(arguments->model, arguments->checkpoint), prompt_flags(arguments->options),
                  branch_flags(arguments->options), engine_flags(arguments->engine)},
-      .exclusive = {{"--context", "--context-file", "--request", "--interactive", "--input"},
+      .exclusive = {{"--context", "--context-file", "--request", "--interactive", "--input", "--batch"},
                     {"--prompt", "--request", "--interactive", "--input"},
-                    {"--workflow", "--input"}},
+                    {"--workflow", "--input"},
+                    {"--resume", "--sample"},
+                    // A batch has one way of packing its rows, and no metadata.
+                    {"--batch", "--mode"},
+                    {"--batch", "--shared-attention"},
+                    {"--batch", "--branch-batch-size"},
+                    {"--batch", "--length-grouping"},
+                    {"--batch", "--snapshot-budget-mb"},
+                    {"--batch", "--show-prompts"}},
+      .dependent = {{"--batch", "--column", "--truncate", "--sample", "--format", "--delimiter", "--encoding",
+                     "--cache-mb", "--resume", "--semicolons"},
+                    {"--debias", "--max-rotations"},
+                    {"--output", "--resume"}},
       .run = [arguments] { run(*arguments); },
   };
 }

@@ -134,6 +134,14 @@ Flag text_flag(std::string name, std::optional<std::string>& target, std::string
           [&target](const Values& values) { target = with_unix_line_ends(values[0]); }};
 }
 
+Flag repeated_flag(std::string name, const std::string& kind, Values& target, std::string help) {
+  auto assign = [name, &target](const Values& values) {
+    if (std::ranges::any_of(values, &std::string::empty)) fail("{}: must not be empty", name);
+    target = values;
+  };
+  return {std::move(name), Takes::each, kind, std::move(help), std::move(assign)};
+}
+
 Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target,
                std::string help) {
   return {std::move(name), Takes::several, kind + "...", std::move(help),

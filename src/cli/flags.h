@@ -32,6 +32,9 @@ Flag seconds_flag(std::string name, std::chrono::milliseconds& target, std::stri
 Flag name_flag(std::string name, const std::string& kind, std::string& target, std::string help);
 // Any text, even none, given once. Line ends become LF, as in a file.
 Flag text_flag(std::string name, std::optional<std::string>& target, std::string help);
+// A name each time that it is given, commas and all.
+Flag repeated_flag(std::string name, const std::string& kind, std::vector<std::string>& target,
+                   std::string help);
 // One or more words.
 Flag list_flag(std::string name, const std::string& kind, std::vector<std::string>& target, std::string help);
 

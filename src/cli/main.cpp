@@ -7,6 +7,7 @@
 #include "cli/chat.h"
 #include "cli/command.h"
 #include "cli/decide.h"
+#include "cli/evaluate.h"
 #include "cli/generate.h"
 #include "cli/info.h"
 #include "cli/output.h"
@@ -20,9 +21,10 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const std::array commands = {ratoon::decide_command(), ratoon::generate_command(),
-                                 ratoon::chat_command(),   ratoon::serve_command(),
-                                 ratoon::bench_command(),  ratoon::info_command()};
+    const std::array commands = {ratoon::decide_command(),    ratoon::eval_command(),
+                                 ratoon::calibrate_command(), ratoon::generate_command(),
+                                 ratoon::chat_command(),      ratoon::serve_command(),
+                                 ratoon::bench_command(),     ratoon::info_command()};
     ratoon::run_command(commands, argc, argv);
     return 0;
   } catch (const ratoon::InputError& error) {

@@ -29,6 +29,10 @@ bool PendingSpan::add_to(Pass& pass, const RowPool& pool, int last_row) {
   return true;
 }
 
+int common_length(Tokens a, Tokens b) {
+  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
+
 int common_prefix(std::span<const ScoringTask> tasks) {
   if (tasks.size() < 2) return 0;
   Tokens prefix = tasks[0].prompt;
@@ -45,14 +49,17 @@ int longest_candidate(const ScoringTask& task) {
   return static_cast<int>(longest);
 }
 
+int tokens_needed(const ScoringTask& task) {
+  return static_cast<int>(task.prompt.size()) + longest_candidate(task) - 1;
+}
+
 BranchScorer::BranchScorer(Engine& engine, std::span<const ScoringTask> tasks, const DecideOptions& options)
     : engine_(engine), tasks_(tasks), options_(options), branch_(engine.pool()), path_(engine.pool()) {
   for (const ScoringTask& task : tasks) sums_.emplace_back(task.candidates.size());
 }
 
 int BranchScorer::shared_tokens(int place, int other) const {
-  return static_cast<int>(std::ranges::mismatch(candidate(place), candidate(other)).in1 -
-                          candidate(place).begin());
+  return common_length(candidate(place), candidate(other));
 }
 
 void BranchScorer::pick_from(Pass& pass, int place, int depth, int output) {

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include "decide/scoring.h"
+
 namespace ratoon {
 namespace {
 
@@ -33,10 +35,9 @@ bool any_is_prefix(const Candidates& candidates, const Field& criteria) {
 // label for its length.
 void keep_distinct_starts(std::vector<std::vector<Token>>& all) {
   for (std::vector<Token>& tokens : all) {
-    std::ptrdiff_t shared = 0;
+    int shared = 0;
     for (const std::vector<Token>& other : all) {
-      if (&other != &tokens)
-        shared = std::max(shared, std::ranges::mismatch(tokens, other).in1 - tokens.begin());
+      if (&other != &tokens) shared = std::max(shared, common_length(tokens, other));
     }
     tokens.resize(shared + 1);
   }

@@ -167,10 +167,6 @@ PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int m
   return prepared;
 }
 
-int tokens_needed(const ScoringTask& task) {
-  return static_cast<int>(task.prompt.size()) + longest_candidate(task) - 1;
-}
-
 int token_limit(const DecideOptions& options, int max_context) {
   return options.max_input_tokens > 0 ? std::min(options.max_input_tokens, max_context) : max_context;
 }

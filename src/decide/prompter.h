@@ -71,9 +71,6 @@ class Prompter {
   std::vector<Token> unrelated_prompt_;  // shares only the instructions with a query
 };
 
-// The tokens that a task takes of the context: an answer's last token is predicted but never read.
-int tokens_needed(const ScoringTask& task);
-
 // `max_context`, or less if the options say so.
 int token_limit(const DecideOptions& options, int max_context);
 

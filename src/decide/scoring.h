@@ -19,6 +19,11 @@ struct ScoringTask {
 };
 
 int longest_candidate(const ScoringTask& task);
+// What a task takes of the context: an answer's last token is predicted but never read.
+int tokens_needed(const ScoringTask& task);
+
+// How many tokens two sequences start with alike.
+int common_length(std::span<const Token> a, std::span<const Token> b);
 
 struct Scores {
   std::vector<double> probabilities;  // per candidate, summing to 1

@@ -30,6 +30,12 @@ inline Character character_before(std::string_view text, std::size_t offset) {
   return character_at(text, offset);
 }
 
+// The longest start of well-formed UTF-8 that has at most so many bytes.
+inline std::string_view whole_characters(std::string_view text, std::size_t bytes) {
+  while (bytes > 0 && bytes < text.size() && is_continuation_byte(text[bytes])) --bytes;
+  return text.substr(0, bytes);
+}
+
 std::string to_utf8(char32_t code);
 
 // Replaces each maximal ill-formed sequence with U+FFFD, as Unicode recommends.

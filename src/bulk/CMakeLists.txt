@@ -1,0 +1,1 @@
+ratoon_layer(bulk USES table evaluate)

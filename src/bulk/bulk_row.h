@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ratoon/decision.h"
+#include "table/table_reader.h"
+
+namespace ratoon {
+
+// A row on its way from the input to the output. Once it has an error, the later steps pass it on untouched.
+struct BulkRow : TableRow {
+  std::string context;
+  bool truncated = false;
+  std::vector<Answer> answers;
+
+  void reject(std::string_view why) { error = "line " + std::to_string(line) + ": " + std::string(why); }
+};
+
+struct Tally {
+  std::int64_t rows = 0;
+  std::int64_t bad = 0;
+  std::int64_t truncated = 0;
+
+  void count(const BulkRow& row) {
+    ++rows;
+    bad += static_cast<int>(!row.error.empty());
+    truncated += static_cast<int>(row.truncated);
+  }
+};
+
+}  // namespace ratoon

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+
+#include "bulk/bulk_row.h"
+#include "checkpoint/digest.h"
+
+namespace ratoon {
+
+struct SourceOptions {
+  std::string file;                  // "-" is standard input
+  std::vector<std::string> columns;  // that form the context; none takes the obvious one
+  std::vector<std::string> gold;     // columns that must be there, and must stay out of the context
+  TableOptions table;
+};
+
+// What a first reading of a whole file finds.
+struct Survey {
+  std::int64_t rows = 0;
+  std::string digest;
+};
+
+// Adds a row to the digest of its file, which so does not depend on how the file was saved.
+void add_row(Digest& digest, const TableRow& row);
+
+// A table's rows, each with its context.
+class RowSource {
+ public:
+  // Throws InputError if the table lacks a column, or if it is unclear which holds the context.
+  explicit RowSource(SourceOptions options);
+
+  const TableReader& table() const { return table_; }
+  const std::vector<std::string>& context_columns() const { return options_.columns; }
+
+  // Reads the file once more, apart from `next`. A pipe cannot be.
+  std::optional<Survey> survey() const;
+  // Reads all rows, and keeps for `next` so many, drawn evenly from them and the same ones every time.
+  // Returns how many there were.
+  std::int64_t sample(int count);
+
+  std::optional<BulkRow> next();
+
+  std::function<void()> on_stall;  // as in TableOptions
+
+ private:
+  TableOptions table_options();
+  std::string obvious_column() const;
+  std::string context_of(const Json& cells) const;
+  std::optional<TableRow> next_of_sample();
+
+  SourceOptions options_;
+  TableReader table_;
+  std::optional<std::deque<TableRow>> sample_;
+};
+
+}  // namespace ratoon

@@ -1,0 +1,154 @@
+#include "cli/batch_run.h"
+
+#include <climits>
+#include <cmath>
+
+#include "cli/announce.h"
+#include "cli/output.h"
+#include "cli/output_guard.h"
+#include "cli/progress_bar.h"
+#include "decide/calibration.h"
+#include "engine/engine.h"
+
+namespace ratoon {
+namespace {
+
+constexpr int kBadRowsShown = 5;
+
+void check_batch_outputs(const DecideSetup& setup, const std::string& input,
+                         const std::map<std::string, std::string>& outputs) {
+  std::vector<std::string> inputs = setup.files();
+  inputs.push_back(input);
+  for (const auto& [flag, output] : outputs) {
+    check_output(flag, output, inputs);
+    check_writable(output);
+  }
+  // Appending to the input would never end.
+  check_output("standard output", "/dev/stdout", {&input, 1});
+}
+
+std::vector<Question> batch_questions(const DecideSetup& setup, const BatchArguments& batch,
+                                      const std::map<std::string, std::string>& outputs) {
+  check_device_flag(setup.engine);
+  check_batch_outputs(setup, batch.source.file, outputs);
+  return make_query(setup.read_workflow(), {.context = "?", .prompt = setup.prompt}, {"command line"})
+      .questions;
+}
+
+SourceOptions with_gold(SourceOptions options, std::span<const Question> questions, BatchRun::Gold gold) {
+  if (gold == BatchRun::Gold::no) return options;
+  for (const Question& question : questions) options.gold.push_back(question.name());
+  return options;
+}
+
+}  // namespace
+
+FlagGroup batch_flags(BatchArguments& batch) {
+  TableOptions& table = batch.source.table;
+  return {
+      "Many rows",
+      {
+          name_flag("--batch", "FILE", batch.source.file, "CSV, TSV or JSON Lines; - is standard input"),
+          repeated_flag("--column", "NAME", batch.source.columns,
+                        "Holds the context; repeat it for several [text, context or the only one]"),
+          plain_flag("--truncate", batch.truncate, "Cut a row that is too long, and mark it"),
+          count_flag("--sample", batch.sample, "Try so many random rows, and project the time for all"),
+          name_flag("--format", "auto|csv|tsv|jsonl", table.format, "Of the input"),
+          name_flag("--delimiter", "CHAR", table.delimiter, "Between its cells [found from the file]"),
+          name_flag("--encoding", "NAME", table.encoding, "Of its text, such as shift_jis"),
+          count_flag("--cache-mb", batch.cache_mb, "Memory for the cache [by the model and the free memory]"),
+      }};
+}
+
+FlagGroup batch_engine_flags(EngineOptions& options) {
+  FlagGroup group = engine_flags(options);
+  // Saved states are part of --cache-mb.
+  std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "--snapshot-budget-mb"; });
+  return group;
+}
+
+BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold gold,
+                   const std::map<std::string, std::string>& outputs)
+    : setup_(setup),
+      batch_(batch),
+      questions_(batch_questions(setup, batch, outputs)),
+      source_(with_gold(batch.source, questions_, gold)),
+      survey_(source_.survey()),
+      model_(ModelOutline::read(setup.model, setup.checkpoint)),
+      prompter_(model_.prompter, questions_, setup.workflow, setup.options, batch.truncate) {
+  const Pretrained& checkpoint = model_.checkpoint;
+  check_context_flag(setup.engine, checkpoint.architecture->max_positions());
+  prompter_.set_max_context(checkpoint.context_bound(setup.engine));
+  provenance_ = Provenance::of(checkpoint, setup.engine, setup.options);
+  if (setup.options.calibration) setup.options.calibration->require_made_with(provenance_);
+  for (const auto& [flag, output] : outputs) protect_checkpoint(flag, output, checkpoint.folder);
+}
+
+Tally BatchRun::run(Tally tally, const PipelineHooks& hooks) {
+  const Stopwatch watch;
+  const Tally before = tally;
+  std::optional<std::int64_t> total = survey_ ? std::optional(survey_->rows) : std::nullopt;
+  const std::int64_t all_rows = batch_.sample > 0 ? source_.sample(batch_.sample) : 0;
+  if (batch_.sample > 0) total = std::min<std::int64_t>(batch_.sample, all_rows);
+
+  EngineOptions options = setup_.engine;
+  options.warm_up = setup_.warmup.value_or(true);
+  // A shared cache has room for the stems, and the largest chunk keeps the largest pass.
+  Engine engine(*model_.checkpoint.architecture, *model_.checkpoint.open_weights(options), options,
+                Engine::Drafts::no, SharedCache{batch_.cache_mb, 0, INT_MAX});
+  announce(setup_.model, options, engine.status());
+  prompter_.set_max_context(engine.max_context());
+
+  std::optional<ProgressBar> progress;
+  const auto on_start = [&](int left_out) {
+    if (left_out > 0) {
+      note(fmt::format(
+          "the cache has no room for {} of {} questions and rotations, so each row computes those "
+          "again; a larger --cache-mb would be faster\n",
+          left_out, prompter_.stems().size()));
+    }
+    if (hooks.on_start) hooks.on_start(left_out);
+    progress.emplace(tally.rows, total);
+  };
+  const auto on_rows = [&](std::span<const BulkRow> rows) {
+    progress->clear();
+    hooks.on_rows(rows);
+    for (const BulkRow& row : rows) {
+      tally.count(row);
+      if (row.error.empty() || tally.bad > before.bad + kBadRowsShown) continue;
+      report(fmt::format("{}: row {}, {}", source_.table().name(), row.number, row.error));
+    }
+    progress->show(tally.rows);
+  };
+  const std::int64_t tokens =
+      answer_rows(source_, prompter_, engine, questions_, setup_.options, {hooks.admit, on_start, on_rows});
+  const double seconds = progress->seconds();
+  progress->clear();
+
+  summarise(before, tally, tokens, seconds);
+  if (tally.rows > 0 && batch_.sample > 0) {
+    const double all = seconds * static_cast<double>(all_rows) / static_cast<double>(tally.rows);
+    note(fmt::format("at this rate all {} would take about {}\n", count_of_rows(all_rows),
+                     time_in_words(watch.elapsed_ms() / 1000 - seconds + all)));
+  }
+  return tally;
+}
+
+void BatchRun::summarise(const Tally& before, const Tally& after, std::int64_t tokens, double seconds) const {
+  const auto a_second = [&](std::int64_t count) {
+    return with_commas(std::llround(static_cast<double>(count) / seconds));
+  };
+  const std::int64_t rows = after.rows - before.rows;
+  std::string text = fmt::format("{} in {}: {} a minute, {} new tokens a second", count_of_rows(rows),
+                                 time_in_words(seconds), a_second(60 * rows), a_second(tokens));
+  if (before.rows > 0) text += fmt::format("; {} had been done", with_commas(before.rows));
+  if (after.truncated > 0) text += fmt::format("; {} truncated", with_commas(after.truncated));
+  note(text + "\n");
+}
+
+void fail_if_any_bad(const Tally& tally, std::string_view what_became_of_them) {
+  if (tally.bad == 0) return;
+  fail("{} of {} had an error; {}", with_commas(tally.bad), count_of_rows(tally.rows), what_became_of_them);
+}
+
+}  // namespace ratoon
