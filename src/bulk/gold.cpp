@@ -79,6 +79,15 @@ std::vector<std::optional<int>> GoldReader::read(const Json& cells) const {
   return labels;
 }
 
+bool GoldReader::admit(BulkRow& row) const {
+  try {
+    return !row.error.empty() || std::ranges::any_of(read(row.cells), &std::optional<int>::has_value);
+  } catch (const InputError& error) {
+    row.reject(error.what());
+    return true;
+  }
+}
+
 void GoldReader::observe(const BulkRow& row, LabelledRun& run) const {
   if (!row.error.empty()) {
     ++run.bad_rows;
@@ -90,11 +99,10 @@ void GoldReader::observe(const BulkRow& row, LabelledRun& run) const {
       run.observations[i].push_back({static_cast<int>(run.rows.size()), *gold, row.answers[i].probabilities});
     ++i;
   }
-  Digest digest;
-  digest.add(row.context);
   std::string text(whole_characters(row.context, kShownBytes));
   if (text.size() < row.context.size()) text += "…";
-  run.rows.push_back({row.number, std::move(text), std::stoull(digest.hex().substr(0, 16), nullptr, 16)});
+  run.rows.push_back(
+      {row.number, std::move(text), std::stoull(sha256_hex(row.context).substr(0, 16), nullptr, 16)});
 }
 
 }  // namespace ratoon

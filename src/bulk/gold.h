@@ -12,14 +12,15 @@ class GoldReader {
  public:
   explicit GoldReader(std::vector<Question> questions);
 
-  // For each question, the index of the right option, or nothing where the cell is blank. Throws InputError
-  // for a cell that names no option.
-  std::vector<std::optional<int>> read(const Json& cells) const;
+  // Rejects a row with a label that names no option. Returns false for one with no label at all.
+  bool admit(BulkRow& row) const;
 
   // Adds a row that has its answers, or counts it as bad.
   void observe(const BulkRow& row, LabelledRun& run) const;
 
  private:
+  // For each question, the index of the right option, or nothing where the cell is blank.
+  std::vector<std::optional<int>> read(const Json& cells) const;
   std::optional<int> read_one(std::size_t question, const Json* cell) const;
 
   std::vector<Question> questions_;

@@ -7,8 +7,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kJournalFormat = "ratoon-progress";
-constexpr int kJournalVersion = 1;
 // Each save waits for the disk twice.
 constexpr std::chrono::seconds kBetweenSaves(1);
 
@@ -21,10 +19,8 @@ std::int64_t count_at(const Json& record, const Field& root, const std::string& 
 
 }  // namespace
 
-fs::path Journal::path_for(const fs::path& output) { return output.string() + ".progress"; }
-
 Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& source)
-    : output_(std::move(output)), path_(path_for(output_)), identity_(std::move(identity)) {
+    : output_(std::move(output)), path_(record_path(output_)), identity_(std::move(identity)) {
   if (!fs::exists(output_)) return;
   open_output();
   if (file_->size() == 0) return;
@@ -33,16 +29,15 @@ Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& 
     fail("--resume: {} has no {} beside it to say how far it got; without --resume it is overwritten",
          output_.string(), path_.filename().string());
   }
-  const Json record = read_json(path_);
-  const Field root(path_.string());
-  check_stored_format(record, root, kJournalFormat, kJournalVersion);
-  resume ? continue_from(record, source) : check_replaceable(record);
+  const Json record = read_record(output_);
+  const RunIdentity old = RunIdentity::parse(record, Field(path_.string()));
+  resume ? continue_from(record, old, source) : check_replaceable(record, old);
 }
 
-void Journal::check_replaceable(const Json& record) const {
+void Journal::check_replaceable(const Json& record, const RunIdentity& old) const {
   const Field root(path_.string());
   const std::int64_t rows = count_at(record, root, "rows");
-  if (rows == 0 || root.member(record, "sample") == true) return;
+  if (rows == 0 || old.is_sample) return;
   if (root.member(record, "finished") != true) {
     fail("--output: {} holds {} rows of an unfinished run; add --resume to continue it, or delete it",
          output_.string(), rows);
@@ -57,21 +52,19 @@ void Journal::open_output() {
   if (!file_->try_lock()) fail("--output: another run is writing {}", output_.string());
 }
 
-void Journal::continue_from(const Json& record, RowSource& source) {
+void Journal::continue_from(const Json& record, const RunIdentity& old, RowSource& source) {
   const Field root(path_.string());
   const std::string refusal = fmt::format("--resume: {}", output_.string());
   const auto require = [&](bool is_same, std::string_view what) {
     if (!is_same) fail("{}: {} has changed since it was written; delete it to start again", refusal, what);
   };
-  if (root.member(record, "sample") == true)
-    fail("{}: holds a sample; without --resume it is overwritten", refusal);
-  const Json& parts = root.member(record, "run");
-  root["run"].require_object(parts);
-  for (const auto& [what, value] : identity_.parts.items()) require(parts.value(what, Json()) == value, what);
-  Provenance::parse(root.member(record, "made_with"), root["made_with"])
-      .require_same(identity_.provenance, refusal);
-  const std::string& input = root["input_digest"].string(root.member(record, "input_digest"));
-  require(input.empty() || identity_.input.empty() || input == identity_.input, "the input");
+  if (old.is_sample) fail("{}: holds a sample; without --resume it is overwritten", refusal);
+  require(old.input.empty() || identity_.input.empty() || old.input == identity_.input, "the input");
+  require(old.workflow == identity_.workflow, "the workflow");
+  require(old.calibration == identity_.calibration, "the calibration");
+  require(old.columns == identity_.columns, "--column");
+  require(old.switches == identity_.switches, "--truncate, --label-mass or --semicolons");
+  old.provenance.require_same(identity_.provenance, refusal);
 
   tally_ = {count_at(record, root, "rows"), count_at(record, root, "bad_rows"),
             count_at(record, root, "truncated_rows")};
@@ -93,7 +86,7 @@ void Journal::continue_from(const Json& record, RowSource& source) {
               (!was_finished || written.size() == bytes_),
           "the output itself");
   // A pipe may have more to give.
-  finished_ = was_finished && !input.empty() && !identity_.input.empty();
+  finished_ = was_finished && !old.input.empty() && !identity_.input.empty();
 }
 
 void Journal::begin(std::string_view header) {
@@ -127,19 +120,15 @@ void Journal::finish() {
 
 void Journal::save() {
   file_->sync();
-  const Json record = {{"format", kJournalFormat},
-                       {"version", kJournalVersion},
-                       {"finished", finished_},
-                       {"sample", identity_.is_sample},
-                       {"rows", tally_.rows},
-                       {"bad_rows", tally_.bad},
-                       {"truncated_rows", tally_.truncated},
-                       {"rows_digest", rows_digest_.hex()},
-                       {"output_bytes", bytes_},
-                       {"output_digest", output_digest_.hex()},
-                       {"input_digest", identity_.input},
-                       {"made_with", identity_.provenance.to_json()},
-                       {"run", identity_.parts}};
+  Json record = new_record();
+  record.update(identity_.to_json());
+  record.update({{"finished", finished_},
+                 {"rows", tally_.rows},
+                 {"bad_rows", tally_.bad},
+                 {"truncated_rows", tally_.truncated},
+                 {"rows_digest", rows_digest_.hex()},
+                 {"output_bytes", bytes_},
+                 {"output_digest", output_digest_.hex()}});
   write_file(path_, record.dump(2) + "\n");
   saved_ = std::chrono::steady_clock::now();
 }

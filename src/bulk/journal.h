@@ -4,25 +4,15 @@
 #include <filesystem>
 
 #include "bulk/row_source.h"
+#include "bulk/run_identity.h"
 #include "core/open_file.h"
-#include "decide/provenance.h"
 
 namespace ratoon {
-
-// What a run must have in common with the one that it continues.
-struct RunIdentity {
-  Provenance provenance;
-  std::string input;  // the digest of all its rows; empty for a pipe
-  Json parts;         // anything else, by what messages call it
-  bool is_sample = false;
-};
 
 // An output file, and beside it a record of how much of it is known to be on the disk. A run that continues
 // cuts the file back to there, so it does not matter where the last one was stopped.
 class Journal {
  public:
-  static std::filesystem::path path_for(const std::filesystem::path& output);
-
   // Changes nothing yet. Throws InputError if the output cannot be continued as asked, or is that of an
   // unfinished run and `resume` is not asked for. Otherwise reads `source` past the rows that are done.
   Journal(std::filesystem::path output, RunIdentity identity, bool resume, RowSource& source);
@@ -37,8 +27,8 @@ class Journal {
 
  private:
   void open_output();
-  void check_replaceable(const Json& record) const;
-  void continue_from(const Json& record, RowSource& source);
+  void check_replaceable(const Json& record, const RunIdentity& old) const;
+  void continue_from(const Json& record, const RunIdentity& old, RowSource& source);
   void write(std::string_view text);
   void save();
 

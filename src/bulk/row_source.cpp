@@ -14,16 +14,33 @@
 namespace ratoon {
 namespace {
 
-bool has_name(std::span<const std::string> names, std::string_view name) {
-  return std::ranges::any_of(names, [&](const std::string& other) { return folded(other) == folded(name); });
-}
-
 std::string cell_text(const Json* cell) {
   if (cell == nullptr || cell->is_null()) return "";
   return cell->is_string() ? without_last_line_breaks(cell->get_ref<const std::string&>()) : cell->dump();
 }
 
 }  // namespace
+
+bool has_name(std::span<const std::string> names, std::string_view name) {
+  return std::ranges::any_of(names, [&](const std::string& other) { return folded(other) == folded(name); });
+}
+
+std::string context_from(const Json& cells, std::span<const std::string> columns) {
+  std::vector<std::string> parts;
+  bool has_any = false;
+  for (const std::string& column : columns) {
+    const Json* cell = find_cell(cells, column);
+    has_any = has_any || cell != nullptr;
+    std::string text = cell_text(cell);
+    if (is_blank(text)) continue;
+    parts.push_back(columns.size() == 1 ? std::move(text) : fmt::format("{}: {}", column, text));
+  }
+  if (parts.empty()) {
+    fail(R"(there is nothing to decide about: "{}" {} {})", fmt::join(columns, R"(", ")"),
+         columns.size() == 1 ? "is" : "are", has_any ? "blank" : "missing");
+  }
+  return fmt::format("{}", fmt::join(parts, "\n"));
+}
 
 void add_row(Digest& digest, const TableRow& row) { digest.add_part(row.cells.dump()); }
 
@@ -88,25 +105,6 @@ std::int64_t RowSource::sample(int count) {
   return static_cast<std::int64_t>(seen);
 }
 
-// Several columns are each shown after their name, as the caller spells it.
-std::string RowSource::context_of(const Json& cells) const {
-  const std::vector<std::string>& columns = options_.columns;
-  std::vector<std::string> parts;
-  bool has_any = false;
-  for (const std::string& column : columns) {
-    const Json* cell = find_cell(cells, column);
-    has_any = has_any || cell != nullptr;
-    std::string text = cell_text(cell);
-    if (is_blank(text)) continue;
-    parts.push_back(columns.size() == 1 ? std::move(text) : fmt::format("{}: {}", column, text));
-  }
-  if (parts.empty()) {
-    fail(R"(there is nothing to decide about: "{}" {} {})", fmt::join(columns, R"(", ")"),
-         columns.size() == 1 ? "is" : "are", has_any ? "blank" : "missing");
-  }
-  return fmt::format("{}", fmt::join(parts, "\n"));
-}
-
 std::optional<TableRow> RowSource::next_of_sample() {
   if (sample_->empty()) return {};
   TableRow row = std::move(sample_->front());
@@ -119,7 +117,7 @@ std::optional<BulkRow> RowSource::next() {
   if (!read) return {};
   BulkRow row{std::move(*read)};
   try {
-    if (row.error.empty()) row.context = context_of(row.cells);
+    if (row.error.empty()) row.context = context_from(row.cells, options_.columns);
   } catch (const InputError& error) {
     row.reject(error.what());
   }

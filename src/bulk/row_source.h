@@ -22,6 +22,13 @@ struct Survey {
   std::string digest;
 };
 
+// In any letter case.
+bool has_name(std::span<const std::string> names, std::string_view name);
+
+// Several columns are each shown after their name, as the caller spells it. Throws InputError if all are
+// blank.
+std::string context_from(const Json& cells, std::span<const std::string> columns);
+
 // Adds a row to the digest of its file, which so does not depend on how the file was saved.
 void add_row(Digest& digest, const TableRow& row);
 
@@ -47,7 +54,6 @@ class RowSource {
  private:
   TableOptions table_options();
   std::string obvious_column() const;
-  std::string context_of(const Json& cells) const;
   std::optional<TableRow> next_of_sample();
 
   SourceOptions options_;

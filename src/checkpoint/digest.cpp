@@ -47,4 +47,10 @@ std::string Digest::hex() const {
   return fmt::format("{:02x}", fmt::join(sum.begin(), sum.begin() + size, ""));
 }
 
+std::string sha256_hex(std::string_view bytes) {
+  Digest digest;
+  digest.add(bytes);
+  return digest.hex();
+}
+
 }  // namespace ratoon

@@ -28,4 +28,6 @@ class Digest {
   std::unique_ptr<State, Free> state_;
 };
 
+std::string sha256_hex(std::string_view bytes);
+
 }  // namespace ratoon

@@ -13,28 +13,6 @@
 namespace ratoon {
 namespace {
 
-constexpr int kBadRowsShown = 5;
-
-void check_batch_outputs(const DecideSetup& setup, const std::string& input,
-                         const std::map<std::string, std::string>& outputs) {
-  std::vector<std::string> inputs = setup.files();
-  inputs.push_back(input);
-  for (const auto& [flag, output] : outputs) {
-    check_output(flag, output, inputs);
-    check_writable(output);
-  }
-  // Appending to the input would never end.
-  check_output("standard output", "/dev/stdout", {&input, 1});
-}
-
-std::vector<Question> batch_questions(const DecideSetup& setup, const BatchArguments& batch,
-                                      const std::map<std::string, std::string>& outputs) {
-  check_device_flag(setup.engine);
-  check_batch_outputs(setup, batch.source.file, outputs);
-  return make_query(setup.read_workflow(), {.context = "?", .prompt = setup.prompt}, {"command line"})
-      .questions;
-}
-
 SourceOptions with_gold(SourceOptions options, std::span<const Question> questions, BatchRun::Gold gold) {
   if (gold == BatchRun::Gold::no) return options;
   for (const Question& question : questions) options.gold.push_back(question.name());
@@ -67,11 +45,31 @@ FlagGroup batch_engine_flags(EngineOptions& options) {
   return group;
 }
 
-BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold gold,
-                   const std::map<std::string, std::string>& outputs)
+std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input,
+                                  const Outputs& outputs) {
+  check_device_flag(setup.engine);
+  std::vector<std::string> inputs = setup.files();
+  inputs.push_back(input);
+  for (const auto& [flag, output] : outputs) {
+    check_output(flag, output, inputs);
+    check_writable(output);
+  }
+  // Appending to the input would never end.
+  check_output("standard output", "/dev/stdout", {&input, 1});
+  return make_query(setup.read_workflow(), {.context = "?", .prompt = setup.prompt}, {"command line"})
+      .questions;
+}
+
+void report_if_bad(const std::string& file, const BulkRow& row, std::int64_t bad_before) {
+  constexpr int kShown = 5;
+  if (!row.error.empty() && bad_before < kShown)
+    report(fmt::format("{}: row {}, {}", file, row.number, row.error));
+}
+
+BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold gold, const Outputs& outputs)
     : setup_(setup),
       batch_(batch),
-      questions_(batch_questions(setup, batch, outputs)),
+      questions_(begin_batch(setup, batch.source.file, outputs)),
       source_(with_gold(batch.source, questions_, gold)),
       survey_(source_.survey()),
       model_(ModelOutline::read(setup.model, setup.checkpoint)),
@@ -114,9 +112,8 @@ Tally BatchRun::run(Tally tally, const PipelineHooks& hooks) {
     progress->clear();
     hooks.on_rows(rows);
     for (const BulkRow& row : rows) {
+      report_if_bad(source_.table().name(), row, tally.bad - before.bad);
       tally.count(row);
-      if (row.error.empty() || tally.bad > before.bad + kBadRowsShown) continue;
-      report(fmt::format("{}: row {}, {}", source_.table().name(), row.number, row.error));
     }
     progress->show(tally.rows);
   };

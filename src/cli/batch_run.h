@@ -18,14 +18,22 @@ FlagGroup batch_flags(BatchArguments& batch);
 // Those of the engine's that apply.
 FlagGroup batch_engine_flags(EngineOptions& options);
 
+// Files by their flag.
+using Outputs = std::map<std::string, std::string>;
+
+// Checks that the outputs can be written and are no inputs, and reads the questions.
+std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input, const Outputs& outputs);
+
+// Only the first few bad rows are reported.
+void report_if_bad(const std::string& file, const BulkRow& row, std::int64_t bad_before);
+
 // The steps that `decide --batch`, `eval` and `calibrate` share.
 class BatchRun {
  public:
   enum class Gold { no, yes };
 
-  // Checks all that can be checked before the weights load. `outputs` are files by their flag.
-  BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold gold,
-           const std::map<std::string, std::string>& outputs);
+  // Checks all that can be checked before the weights load.
+  BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold gold, const Outputs& outputs);
 
   const std::vector<Question>& questions() const { return questions_; }
   RowSource& source() { return source_; }

@@ -5,7 +5,6 @@
 #include "cli/output.h"
 #include "cli/progress_bar.h"
 #include "decide/calibration.h"
-#include "decide/workflow_json.h"
 #include "text/unicode.h"
 
 namespace ratoon {
@@ -28,33 +27,28 @@ bool is_resumable(const std::string& file) {
   return !std::filesystem::exists(file) || std::filesystem::is_regular_file(file);
 }
 
-std::string digest_of(std::string_view text) {
-  Digest digest;
-  digest.add(text);
-  return digest.hex();
-}
-
 RunIdentity identity_of(BatchRun& run, const DecideSetup& setup, const BatchArguments& batch,
-                        char delimiter) {
+                        const BatchOutput& output) {
   const auto& calibration = setup.options.calibration;
-  return {run.provenance(),
-          run.input_digest(),
-          {{"the workflow", digest_of(questions_json(run.questions()).dump())},
-           {"the calibration", calibration ? digest_of(calibration->to_json()) : ""},
-           {"--column", run.source().context_columns()},
-           {"--truncate", batch.truncate},
-           {"--label-mass", setup.options.label_mass},
-           {"--semicolons", delimiter == ';'}},
-          batch.sample > 0};
+  RunIdentity identity{.provenance = run.provenance(),
+                       .workflow = RunIdentity::digest_of(run.questions()),
+                       .calibration = calibration ? sha256_hex(calibration->to_json()) : "",
+                       .input = run.input_digest(),
+                       .columns = run.source().context_columns(),
+                       .is_sample = batch.sample > 0};
+  if (batch.truncate) identity.switches.emplace_back("--truncate");
+  if (setup.options.label_mass) identity.switches.emplace_back("--label-mass");
+  if (output.semicolons) identity.switches.emplace_back("--semicolons");
+  return identity;
 }
 
 }  // namespace
 
 void decide_batch(const DecideSetup& setup, const BatchArguments& batch, const BatchOutput& output) {
   const char delimiter = output_delimiter(output);
-  std::map<std::string, std::string> outputs;
+  Outputs outputs;
   if (!output.file.empty()) outputs["--output"] = output.file;
-  if (is_resumable(output.file)) outputs["--output's record"] = Journal::path_for(output.file).string();
+  if (is_resumable(output.file)) outputs["--output's record"] = record_path(output.file).string();
   BatchRun run(setup, batch, BatchRun::Gold::no, outputs);
   if (output.resume && !is_resumable(output.file))
     fail("--resume: needs an --output that is an ordinary file");
@@ -66,7 +60,7 @@ void decide_batch(const DecideSetup& setup, const BatchArguments& batch, const B
   std::optional<Journal> journal;
   std::optional<OpenFile> stream;
   if (is_resumable(output.file)) {
-    journal.emplace(output.file, identity_of(run, setup, batch, delimiter), output.resume, run.source());
+    journal.emplace(output.file, identity_of(run, setup, batch, output), output.resume, run.source());
   }
 
   const auto write = [&](std::string_view text) { stream ? stream->write(text) : print(text); };

@@ -1,13 +1,14 @@
 // The two commands that read gold labels.
 #include "cli/evaluate.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 
 #include "bulk/gold.h"
+#include "bulk/saved_answers.h"
 #include "cli/batch_run.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/progress_bar.h"
 #include "core/files.h"
 #include "evaluate/evaluation.h"
@@ -22,7 +23,7 @@ struct GoldArguments {
   DecideSetup setup;
   BatchArguments batch;
   std::optional<double> target_error, held_out;
-  std::string output, report;
+  std::string answers, output, report;
 };
 
 struct GoldRun {
@@ -30,11 +31,11 @@ struct GoldRun {
   Tally tally;
   Provenance provenance;
   std::string input_digest;
+  std::int64_t unlabelled = 0;
 };
 
-std::map<std::string, std::string> outputs_of(const GoldArguments& arguments) {
-  std::map<std::string, std::string> outputs = {{"--output", arguments.output},
-                                                {"--report", arguments.report}};
+Outputs outputs_of(const GoldArguments& arguments) {
+  Outputs outputs = {{"--output", arguments.output}, {"--report", arguments.report}};
   std::erase_if(outputs, [](const auto& entry) { return entry.second.empty(); });
   const auto place = [](const std::string& file) {
     return weakly_canonical(std::filesystem::absolute(file));
@@ -45,36 +46,72 @@ std::map<std::string, std::string> outputs_of(const GoldArguments& arguments) {
   return outputs;
 }
 
-GoldRun answer_labelled_rows(const GoldArguments& arguments) {
-  if (arguments.batch.source.file.empty())
-    fail("--batch is required: a table with a gold column for each question");
+GoldRun ask_the_model(const GoldArguments& arguments) {
   const DecideSetup& setup = arguments.setup;
-  BatchRun run(setup, arguments.batch, BatchRun::Gold::yes, outputs_of(arguments));
-  const GoldReader gold(run.questions());
-  LabelledRun labelled{setup.model, setup.workflow, run.source().table().name(), run.probability_status(),
-                       run.questions()};
-
-  std::int64_t unlabelled = 0;
+  BatchRun batch(setup, arguments.batch, BatchRun::Gold::yes, outputs_of(arguments));
+  const GoldReader gold(batch.questions());
+  GoldRun run{.labelled = {setup.model, setup.workflow, batch.source().table().name(),
+                           batch.probability_status(), batch.questions()},
+              .provenance = batch.provenance(),
+              .input_digest = batch.input_digest()};
   const auto admit = [&](BulkRow& row) {
-    try {
-      if (!row.error.empty() || std::ranges::any_of(gold.read(row.cells), &std::optional<int>::has_value))
-        return true;
-      ++unlabelled;
-      return false;
-    } catch (const InputError& error) {
-      row.reject(error.what());
-      return true;
-    }
+    const bool admitted = gold.admit(row);
+    run.unlabelled += static_cast<int>(!admitted);
+    return admitted;
   };
-  const Tally tally = run.run({}, {admit, nullptr, [&](std::span<const BulkRow> rows) {
-                                     for (const BulkRow& row : rows) gold.observe(row, labelled);
-                                   }});
-  if (unlabelled > 0) note(fmt::format("left out {} with no gold label\n", count_of_rows(unlabelled)));
-  if (labelled.rows.empty()) {
-    fail("{}: no good row has a gold label in a column named after a question, such as {}", labelled.file,
-         excerpt(labelled.questions[0].name()));
+  const auto observe = [&](std::span<const BulkRow> rows) {
+    for (const BulkRow& row : rows) gold.observe(row, run.labelled);
+  };
+  run.tally = batch.run({}, {admit, nullptr, observe});
+  return run;
+}
+
+GoldRun read_saved_answers(const GoldArguments& arguments) {
+  const std::string& file = arguments.answers;
+  const DecideSetup& setup = arguments.setup;
+  const Outputs outputs = outputs_of(arguments);
+  for (const auto& [flag, output] : outputs) check_output(flag, output, {{record_path(file).string()}});
+  const std::vector<Question> questions = begin_batch(setup, file, outputs);
+  SavedAnswers saved(file, questions);
+  const Provenance& provenance = saved.identity().provenance;
+  std::vector<Correction> corrections;
+  if (const auto& calibration = setup.options.calibration) {
+    calibration->require_made_with(provenance);
+    for (const Question& question : questions) corrections.push_back(calibration->correction_for(question));
   }
-  return {std::move(labelled), tally, run.provenance(), run.input_digest()};
+
+  const GoldReader gold(questions);
+  GoldRun run{.labelled = {provenance.model, setup.workflow, file, "", questions},
+              .provenance = provenance,
+              .input_digest = saved.identity().input};
+  while (std::optional<BulkRow> row = saved.next()) {
+    if (!gold.admit(*row)) {
+      ++run.unlabelled;
+      continue;
+    }
+    for (std::size_t i = 0; i < corrections.size() && row->error.empty(); ++i)
+      corrections[i].correct(row->answers[i]);
+    report_if_bad(file, *row, run.tally.bad);
+    run.tally.count(*row);
+    gold.observe(*row, run.labelled);
+  }
+  std::string& status = run.labelled.probability_status = saved.probability_status();
+  if (!corrections.empty() && status.starts_with("un")) status.erase(0, 2);
+  return run;
+}
+
+GoldRun answer_labelled_rows(const GoldArguments& arguments) {
+  if (arguments.batch.source.file.empty() && arguments.answers.empty()) {
+    fail("give --batch, a table with a gold column named after each question; or --answers");
+  }
+  GoldRun run = arguments.answers.empty() ? ask_the_model(arguments) : read_saved_answers(arguments);
+  if (run.labelled.rows.empty()) {
+    fail("{}: no good row has a gold label in a column named after a question, such as {}", run.labelled.file,
+         excerpt(run.labelled.questions[0].name()));
+  }
+  if (run.unlabelled > 0)
+    note(fmt::format("left out {} with no gold label\n", count_of_rows(run.unlabelled)));
+  return run;
 }
 
 // Standard output comes first, so that a full disk does not cost the result.
@@ -108,49 +145,51 @@ void run_calibrate(const GoldArguments& arguments) {
   deliver_evaluation(fitted.held_out, calibration.to_json(), arguments, run.tally);
 }
 
-std::vector<FlagGroup> gold_flags(GoldArguments& arguments, std::vector<Flag> own) {
+// Adds the flags that both commands have.
+Command gold_command(Command command, GoldArguments& arguments, const std::vector<Flag>& own) {
   DecideSetup& setup = arguments.setup;
-  own.insert(own.begin(), workflow_flag(setup));
-  own.push_back(range_flag("--target-error", arguments.target_error, 0.0, 1.0,
-                           "The share of automated answers that may be wrong [0.05]"));
-  own.push_back(name_flag("--report", "FILE", arguments.report, "Also write an HTML report here"));
-  return {{"Questions and results", std::move(own)},
-          batch_flags(arguments.batch),
-          checkpoint_flags(setup.model, setup.checkpoint),
-          prompt_flags(setup.options),
-          batch_engine_flags(setup.engine)};
+  FlagGroup results{"Questions and results",
+                    {workflow_flag(setup),
+                     name_flag("--answers", "FILE", arguments.answers,
+                               "Use what `decide --batch --output` wrote, and no model"),
+                     range_flag("--target-error", arguments.target_error, 0.0, 1.0,
+                                "The share of automated answers that may be wrong [0.05]"),
+                     name_flag("--report", "FILE", arguments.report, "Also write an HTML report here")}};
+  results.flags.insert(results.flags.end(), own.begin(), own.end());
+  command.groups = {results, batch_flags(arguments.batch), checkpoint_flags(setup.model, setup.checkpoint),
+                    prompt_flags(setup.options), batch_engine_flags(setup.engine)};
+  for (const FlagGroup& group : std::span(command.groups).subspan(1)) {
+    for (const Flag& flag : group.flags) command.exclusive.push_back({"--answers", flag.name});
+  }
+  command.dependent = {{"--debias", "--max-rotations"}};
+  return command;
 }
 
 }  // namespace
 
 Command eval_command() {
   const auto arguments = std::make_shared<GoldArguments>();
-  return {
-      .name = "eval",
-      .summary = "Measure a workflow's answers against gold labels",
-      .example =
-          "ratoon eval --workflow examples/refund.json --batch examples/tickets.csv --report report.html",
-      .groups = gold_flags(*arguments,
-                           {calibration_flag(arguments->setup.options),
-                            name_flag("--output", "FILE", arguments->output, "Also write the metrics here")}),
-      .dependent = {{"--debias", "--max-rotations"}},
-      .run = [arguments] { run_eval(*arguments); },
-  };
+  return gold_command(
+      {.name = "eval",
+       .summary = "Measure a workflow's answers against gold labels",
+       .example = "ratoon eval --workflow examples/refund.json --batch labelled.csv --report report.html",
+       .run = [arguments] { run_eval(*arguments); }},
+      *arguments,
+      {calibration_flag(arguments->setup.options),
+       name_flag("--output", "FILE", arguments->output, "Also write the metrics here")});
 }
 
 Command calibrate_command() {
   const auto arguments = std::make_shared<GoldArguments>();
   arguments->output = "calibration.json";
-  return {
-      .name = "calibrate",
-      .summary = "Fit a workflow's probabilities to gold labels",
-      .example = "ratoon calibrate --workflow examples/refund.json --batch examples/tickets.csv",
-      .groups = gold_flags(*arguments, {name_flag("--output", "FILE", arguments->output, "For --calibration"),
-                                        range_flag("--held-out", arguments->held_out, 0.05, 0.95,
-                                                   "The share of rows that are kept for the report [0.3]")}),
-      .dependent = {{"--debias", "--max-rotations"}},
-      .run = [arguments] { run_calibrate(*arguments); },
-  };
+  return gold_command({.name = "calibrate",
+                       .summary = "Fit a workflow's probabilities to gold labels",
+                       .example = "ratoon calibrate --workflow examples/refund.json --batch labelled.csv",
+                       .run = [arguments] { run_calibrate(*arguments); }},
+                      *arguments,
+                      {name_flag("--output", "FILE", arguments->output, "For --calibration"),
+                       range_flag("--held-out", arguments->held_out, 0.05, 0.95,
+                                  "The share of rows that are kept for the report [0.3]")});
 }
 
 }  // namespace ratoon

@@ -59,11 +59,7 @@ std::vector<Answer> answers_of(std::span<const Question> questions, std::span<co
     const int branches = rotations(question, options);
     Answer& answer = answers.emplace_back(mean_answer(question, scores.first(branches)));
     scores = scores.subspan(branches);
-    if (!options.calibration) continue;
-    const Correction& correction = options.calibration->correction_for(question);
-    answer.probabilities = correction.apply(answer.probabilities);
-    answer.needs_review =
-        !correction.threshold || answer.probabilities[answer.selected()] < *correction.threshold;
+    if (options.calibration) options.calibration->correction_for(question).correct(answer);
   }
   return answers;
 }

@@ -60,6 +60,11 @@ std::vector<double> Correction::apply(std::span<const double> probabilities) con
   return values;
 }
 
+void Correction::correct(Answer& answer) const {
+  answer.probabilities = apply(answer.probabilities);
+  answer.needs_review = !threshold || answer.probabilities[answer.selected()] < *threshold;
+}
+
 Calibration Calibration::parse(std::string_view text, const std::string& source) {
   const Field root(source);
   const Json file = parse_json(text, source);

@@ -18,6 +18,8 @@ struct Correction {
   std::optional<double> threshold;
 
   std::vector<double> apply(std::span<const double> probabilities) const;
+  // Also sets `needs_review`.
+  void correct(Answer& answer) const;
 };
 
 // What `ratoon calibrate` writes.

@@ -13,7 +13,7 @@ std::string as_json(std::string_view text) { return Json(text).dump(); }
 
 // Beside a letter, a choice's label is worth showing too. A score's label is only its position.
 std::string meaning(const Question& question, const Criterion& option, AnswerEncoding encoding) {
-  if (option.description.empty()) return option.label;
+  if (option.description.empty() || option.description == option.label) return option.label;
   const bool show_label = question.type() == QuestionType::choice && encoding == AnswerEncoding::letters;
   return show_label ? fmt::format("{}: {}", option.label, option.description) : option.description;
 }
@@ -27,8 +27,12 @@ std::string options_part(const Question& question, int first, std::span<const st
   for (std::size_t place = 0; place < replies.size(); ++place) {
     const std::size_t i = (first + place) % replies.size();
     const std::string text = meaning(question, question.options()[i], encoding);
-    entries.push_back(json ? fmt::format("{}: {}", as_json(replies[i]), as_json(text))
-                           : fmt::format("{}{}{}", replies[i], joint, text));
+    if (json) {
+      entries.push_back(fmt::format("{}: {}", as_json(replies[i]), as_json(text)));
+    } else {
+      const bool says_it_all = encoding != AnswerEncoding::letters && text == replies[i];
+      entries.push_back(says_it_all ? text : fmt::format("{}{}{}", replies[i], joint, text));
+    }
   }
   if (json) return fmt::format(R"(, "options": {{{}}})", fmt::join(entries, ", "));
   return fmt::format("\nOptions:\n{}", fmt::join(entries, "\n"));
