@@ -2,6 +2,9 @@
 
 import json
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from checkpoints import HYBRID, seeded_checkpoint
@@ -60,3 +63,9 @@ def test_memory_keeps_to_the_plan_over_a_thousand_shapes(ratoon, tmp_path, devic
     assert 0.9 * lines[0]["planned_bytes"] <= lines[0]["peak_bytes"]
     assert lines[-1]["peak_bytes"] <= 1.1 * lines[0]["planned_bytes"]
     assert lines[-1]["peak_bytes"] - lines[0]["peak_bytes"] < 1 << 19
+
+
+def test_the_chart_shows_the_manuals_figures():
+    root = Path(__file__).resolve().parents[2]
+    drawn = subprocess.check_output([sys.executable, root / "bench/chart.py"], text=True)
+    assert drawn == (root / "docs/speed.svg").read_text()
