@@ -3,12 +3,15 @@
 Tests import this before pytest loads it as a plugin, hence PYTEST_DONT_REWRITE.
 """
 
+import csv
+import io
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 from checkpoints import seeded_checkpoint
+from tokenizers import Tokenizer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 CONTEXT = "I was charged twice."
@@ -22,6 +25,28 @@ def choice(*labels, instructions="Which?"):
 
 def noul(instructions="Is it?"):
     return {"type": "noul", "instructions": instructions}
+
+
+def table(header, rows):
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *rows])
+    return text.getvalue()
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def shown(desk, *args):
+    """By question name, the text of its prompt and of each candidate."""
+    tokenizer = Tokenizer.from_file(str(desk.model / "tokenizer.json"))
+    prompts = desk.result("--show-prompts", *args)["metadata"]["prompts"]
+    return {
+        name: tokenizer.decode_batch(
+            [prompt["token_ids"], *prompt["candidate_ids"]], skip_special_tokens=False
+        )
+        for name, prompt in prompts.items()
+    }
 
 
 class Desk:

@@ -3,24 +3,12 @@
 import json
 
 import pytest
-from decide_fixtures import CONTEXT, EXAMPLES, QUESTIONS, choice, noul
+from decide_fixtures import CONTEXT, EXAMPLES, QUESTIONS, choice, noul, shown
 from tokenizers import Tokenizer
 
 pytest_plugins = ["decide_fixtures"]
 
 FORMATS = ["delimited", "readable", "json"]
-
-
-def shown(desk, *args):
-    """By question name, the text of its prompt and of each candidate."""
-    tokenizer = Tokenizer.from_file(str(desk.model / "tokenizer.json"))
-    prompts = desk.result("--show-prompts", *args)["metadata"]["prompts"]
-    return {
-        name: tokenizer.decode_batch(
-            [prompt["token_ids"], *prompt["candidate_ids"]], skip_special_tokens=False
-        )
-        for name, prompt in prompts.items()
-    }
 
 
 @pytest.mark.parametrize("layout", FORMATS)

@@ -1,0 +1,112 @@
+"""`decide --batch --resume`, after a run was stopped at any point."""
+
+import fcntl
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+from checkpoints import seeded_checkpoint
+from decide_fixtures import noul, table
+
+pytest_plugins = ["decide_fixtures"]
+
+# Every fiftieth has no text.
+ROWS = [[i, f'Row {i},\n"quoted"' if i % 50 != 3 else ""] for i in range(400)]
+FLAGS = ["--batch", "in.csv", "--output", "out.csv"]
+
+
+def record(desk, output):
+    path = desk.folder / f"{output}.progress"
+    return json.loads(path.read_text()) if path.exists() else {"rows": 0}
+
+
+def kill_after_progress(desk, build, *args):
+    output = args[args.index("--output") + 1]
+    done = record(desk, output)["rows"]
+    command = [build / "ratoon", *map(str, desk.command(*args))]
+    with subprocess.Popen(
+        command, cwd=desk.folder, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        if "-" in args:
+            process.stdin.write(table(["id", "text"], ROWS[: done + 60]).encode())
+            process.stdin.flush()
+        while record(desk, output)["rows"] == done and process.poll() is None:
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+            # Holding it still keeps a fast machine from finishing meanwhile.
+            process.send_signal(signal.SIGSTOP)
+        process.kill()
+    assert done < record(desk, output)["rows"] < len(ROWS)
+
+
+@pytest.fixture
+def stopped(desk, build):
+    desk.write("in.csv", table(["id", "text"], ROWS))
+    kill_after_progress(desk, build, *FLAGS)
+    return desk
+
+
+@pytest.mark.parametrize(
+    ("output", "source"), [("out.csv", "in.csv"), ("out.jsonl", "in.csv"), ("out.csv", "-")]
+)
+def test_no_row_is_lost_or_repeated(desk, build, output, source):
+    desk.ask(q=noul())
+    text = table(["id", "text"], ROWS)
+    desk.write("in.csv", text)
+    assert desk.run("--batch", "in.csv", "--output", f"whole.{output}").returncode == 2
+    flags = ["--batch", source, "--output", output, "--resume"]
+    kill_after_progress(desk, build, *flags)
+    with (desk.folder / output).open("ab") as file:
+        file.write(b'7,"half a row\xc3')
+
+    for _ in range(2):
+        run = desk.run(*flags, input=text)
+        assert run.returncode == 2
+        assert "8 of 400 rows had an error" in run.stderr
+        assert (desk.folder / output).read_bytes() == (desk.folder / f"whole.{output}").read_bytes()
+
+
+def test_any_change_is_refused_and_costs_nothing(stopped):
+    desk = stopped
+    files = {path: path.read_bytes() for path in desk.folder.iterdir()}
+
+    def refused(message, *args, input=None):
+        before = (desk.folder / "out.csv").read_bytes()
+        assert message in desk.refusal(*args, input=input)
+        assert (desk.folder / "out.csv").read_bytes() == before
+        for path, content in files.items():
+            path.write_bytes(content)
+
+    resume = [*FLAGS, "--resume"]
+    refused("add --resume", *FLAGS)
+    desk.write("in.csv", table(["id", "text"], [*ROWS[:-1], [0, "Another last row"]]))
+    refused("the input has changed", *resume)
+    refused("the input has changed", "--batch", "-", *resume[2:], input=table(["id", "text"], ROWS[1:]))
+    desk.ask(q=noul())
+    refused("the workflow has changed", *resume)
+    refused("--column has changed", *resume, "--column", "id")
+    refused("--truncate", *resume, "--truncate")
+    refused("`--layout questions-first`", *resume, "--layout", "questions-first")
+    other = seeded_checkpoint(desk.folder / "other", intermediate_size=64)
+    refused("another model", *resume, "--model", other)
+    desk.write("out.csv", files[desk.folder / "out.csv"].replace(b"Row 0", b"Row X"))
+    refused("the output itself has changed", *resume)
+    desk.write("out.csv.progress", record(desk, "out.csv") | {"version": 2})
+    refused("use a newer Ratoon", *resume)
+    (desk.folder / "out.csv.progress").unlink()
+    refused("has no out.csv.progress", *resume)
+
+    # The same rows saved another way, and the same model in another folder.
+    desk.write("in.csv", table(["id", "text"], ROWS).encode("utf-16"))
+    desk.own_model()
+    assert "had been done" in desk.run(*resume).stderr
+    assert "already has all 400 rows" in desk.run(*resume).stderr
+    assert "a sample must not replace" in desk.refusal(*FLAGS, "--sample", 3)
+
+
+def test_two_runs_cannot_write_one_output(stopped):
+    with (stopped.folder / "out.csv").open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert "another run is writing" in stopped.refusal(*FLAGS, "--resume")
