@@ -1,5 +1,7 @@
 // Turns the encodings that editors and shells save text in into UTF-8.
 
+#include "core/encodings.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -44,30 +46,6 @@ bool is_scalar(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <
 
 // A control character that text has no use for.
 bool is_control(char32_t code) { return code < ' ' && (code < '\t' || code > '\r') && code != '\x1B'; }
-
-// The length of the character that `text` starts with, or 0 if it is ill-formed.
-std::size_t character_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return 1;
-  const std::size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  char32_t code = lead & (0x7F >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 3> kSmallest = {0x80, 0x800, 0x10000};
-  return code >= kSmallest.at(length - 2) && is_scalar(code) ? length : 0;
-}
-
-std::size_t find_ill_formed(std::string_view text) {
-  for (std::size_t at = 0; at < text.size();) {
-    const std::size_t length = character_length(text.substr(at));
-    if (length == 0) return at;
-    at += length;
-  }
-  return kNone;
-}
 
 void append_utf8(std::string& text, char32_t code) {
   if (code < 0x80) {
@@ -125,14 +103,14 @@ struct Reading {
 
 // Without a mark, UTF-16 is taken only on evidence of both the encoding and its byte order. Almost any two
 // bytes are a Chinese character, so those are no evidence.
-std::optional<std::string> decode_unmarked_utf16(std::string_view bytes) {
-  if (!has_control(bytes)) return std::nullopt;
+const WideEncoding* unmarked_utf16(std::string_view bytes) {
+  if (!has_control(bytes)) return nullptr;
   const Reading little(bytes, kUtf16Little);
   const Reading big(bytes, kUtf16Big);
   const auto evidence = [](const Reading& reading) {
     return std::pair(reading.separators, reading.alphabetic);
   };
-  if (evidence(little) == evidence(big)) return std::nullopt;
+  if (evidence(little) == evidence(big)) return nullptr;
   const Reading& best = evidence(little) > evidence(big) ? little : big;
 
   const std::size_t units = bytes.size() / 2;
@@ -140,7 +118,8 @@ std::optional<std::string> decode_unmarked_utf16(std::string_view bytes) {
       find_ill_formed(bytes) == kNone &&
       std::ranges::none_of(bytes, [](unsigned char byte) { return byte != 0 && is_control(byte); });
   const bool separated = best.separators * 32 > units && !utf8_with_stray_zeros;
-  return separated || best.alphabetic * 2 > units ? best.text : std::nullopt;
+  if (!best.text || (!separated && best.alphabetic * 2 <= units)) return nullptr;
+  return &best == &little ? &kUtf16Little : &kUtf16Big;
 }
 
 // Whether bytes that were not taken for UTF-16 may be that all the same.
@@ -158,19 +137,51 @@ std::ptrdiff_t line_after(std::string_view before) {
   return 1 + std::ranges::count(with_unix_line_ends(std::string(before)), '\n');
 }
 
-std::string to_utf8(std::string_view bytes, std::string_view source) {
+const WideEncoding* find_wide_encoding(std::string_view bytes) {
   for (const WideEncoding& encoding : kWideEncodings) {
-    if (!bytes.starts_with(encoding.mark)) continue;
-    std::string text;
-    if (transcode(bytes, encoding, text)) return text;
-    fail("{}: line {}: a {} character is broken or cut short; save the file again as UTF-8", source,
-         line_after(text), encoding.name);
+    if (bytes.starts_with(encoding.mark)) return &encoding;
   }
-  if (auto text = decode_unmarked_utf16(bytes)) return std::move(*text);
-  return std::string(bytes);
+  return unmarked_utf16(bytes);
+}
+
+std::string to_utf8(std::string_view bytes, std::string_view source) {
+  const WideEncoding* encoding = find_wide_encoding(bytes);
+  if (encoding == nullptr) return std::string(bytes);
+  std::string text;
+  if (transcode(bytes, *encoding, text)) return text;
+  fail("{}: line {}: a {} character is broken or cut short; save the file again as UTF-8", source,
+       line_after(text), encoding->name);
 }
 
 }  // namespace
+
+std::size_t utf8_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return 1;
+  const std::size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = lead & (0x7F >> length);
+  for (const char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xC0) != 0x80) return 0;
+    code = code << 6 | (byte & 0x3F);
+  }
+  constexpr std::array<char32_t, 3> kSmallest = {0x80, 0x800, 0x10000};
+  return code >= kSmallest.at(length - 2) && is_scalar(code) ? length : 0;
+}
+
+std::size_t find_ill_formed(std::string_view text) {
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t length = utf8_length(text.substr(at));
+    if (length == 0) return at;
+    at += length;
+  }
+  return kNone;
+}
+
+std::string wide_encoding(std::string_view bytes) {
+  const WideEncoding* encoding = find_wide_encoding(bytes);
+  return encoding == nullptr ? "" : fmt::format("{}{}", encoding->name, encoding->big_endian ? "BE" : "LE");
+}
 
 std::string with_unix_line_ends(std::string text) {
   std::size_t kept = 0;

@@ -9,6 +9,7 @@ endfunction()
 
 ratoon_fuzzer(reply text)
 ratoon_fuzzer(safetensors checkpoint json_mutator.cpp)
+ratoon_fuzzer(table table)
 ratoon_fuzzer(template text)
 ratoon_fuzzer(tokenizer text json_mutator.cpp)
 if(TARGET ratoon_server)
