@@ -64,10 +64,17 @@ struct Heading {
     return false;
   }
 
+  // Whether most rows are split where prose would not be, which has a space after each comma.
+  bool heads_cells() const {
+    const std::size_t split = std::ranges::count_if(
+        below, [](const CsvRecord& row) { return row.cells.size() > 1 && !row.cells[1].starts_with(' '); });
+    return split * 2 > below.size();
+  }
+
   bool has_shape_of_header() const {
     if (record->filled() < 2 || is_title()) return false;
     // Under a header of one cell, this is a text with commas.
-    if (!above.empty() && (looks_like_data() || is_spaced() || below.empty())) return false;
+    if (!above.empty() && (looks_like_data() || is_spaced() || !heads_cells())) return false;
     // A title that a spreadsheet padded is as wide as the rows, but emptier.
     if (!below.empty() && record->used() < below[0].used() &&
         !Heading{delimiter, {}, &below[0]}.looks_like_data())
@@ -93,7 +100,7 @@ const Heading* first_heading(const std::vector<Heading>& headings, const Test& t
 const Heading* by_names(const std::vector<Heading>& headings, std::span<const std::string> wanted) {
   const auto is_named = [&](const Heading& heading) { return has_names(heading.record->cells, wanted); };
   const Heading* first = first_heading(headings, is_named);
-  if (first == nullptr || (first->record->filled() > 1 && first->fit() > 0)) return first;
+  if (first == nullptr || (first->record->filled() > 1 && first->fit() > 0.5)) return first;
   // A title may have the name too.
   const Heading* wider = first_heading(headings, [&](const Heading& heading) {
     return heading.record->filled() > first->record->filled() && heading.above.size() < 10 &&
@@ -110,6 +117,19 @@ bool is_row_of(const Heading& named, const Heading& shaped) {
   if (named.looks_like_data()) return shaped.record->used() >= named.record->used();
   const bool after_gap = named.above.back().end < named.record->first;
   return !after_gap && !shaped.looks_like_data() && shaped.record->filled() >= named.record->filled();
+}
+
+// Whether what lies right above it is too much like rows to be passed over in silence.
+bool follows_rows(const Heading& named) {
+  const std::size_t enough = named.record->used() == 1 ? 2 : 3;
+  if (named.above.size() < enough) return false;
+  const CsvRecord* next = named.record;
+  for (std::size_t i = 0; i < enough; ++i, --next) {
+    const Heading row{named.delimiter, {}, next - 1};
+    if (row.record->end != next->first || row.is_title() || row.record->used() != named.record->used())
+      return false;
+  }
+  return true;
 }
 
 // For a table with one column, or with mostly bad rows.
@@ -180,7 +200,8 @@ std::optional<CsvHeader> find_header(LineSource& lines, std::size_t sample, std:
 
   const Heading* named = by_names(headings, wanted);
   const Heading* shaped = first_heading(headings, [](const Heading& h) { return h.has_shape_of_header(); });
-  const bool is_row = named != nullptr && shaped != nullptr && is_row_of(*named, *shaped);
+  const bool is_row =
+      named != nullptr && (follows_rows(*named) || (shaped != nullptr && is_row_of(*named, *shaped)));
   const Heading* best = named != nullptr && !is_row ? named
                         : shaped != nullptr         ? shaped
                                                     : by_position(headings);

@@ -16,7 +16,7 @@ struct TableRow {
   std::int64_t number = 0;  // from 1; empty rows, titles and the header have none
   std::int64_t line = 0;    // where it starts in the file
   // By column, as the file spells them: strings, or in JSON Lines any values. Of a bad row, all that could be
-  // read, so that nothing is lost.
+  // read, so that nothing is lost: surplus cells are column_N, and a line of bad JSON is raw_line.
   Json cells = Json::object();
   std::string error;  // why the row is bad, starting with its line; or empty
 };
@@ -31,7 +31,8 @@ struct TableOptions {
   std::function<void()> on_stall;
 };
 
-// Reads CSV, TSV or JSON Lines a row at a time, in constant memory. All text comes out as UTF-8 with LF.
+// Reads CSV, TSV or JSON Lines a row at a time, in constant memory. The file's text comes out as UTF-8 with
+// LF.
 class TableReader {
  public:
   // "-" is standard input. Reads as far as the header. Throws InputError if this is no table.

@@ -146,6 +146,10 @@ def test_delimiters_in_a_single_column_are_text(read, title, name, mark):
         assert read(content, *flags).cells == [{name: text} for text in [*texts, "Two\nlines"]]
 
 
+def test_a_row_that_says_text_is_no_header(read):
+    assert read("body\nhello\nText\nbye\n").cells == [{"body": text} for text in ["hello", "Text", "bye"]]
+
+
 def test_a_header_without_the_usual_names_is_found_by_its_shape(read):
     assert read("Tickets;;\n\nnr;betrag;nachricht\n1;1,5;Hallo, du\n2;2,5;Ja, gut\n").cells == [
         {"nr": "1", "betrag": "1,5", "nachricht": "Hallo, du"},
@@ -177,6 +181,8 @@ def test_names_are_made_different(read):
         ("I was charged twice.\nHello\n", None, "seems to have no header"),
         ("id,body,kind\n1,a,mail\n2,b,text\n3,c,mail\n", "text", '"kind". If the header is line 3'),
         ("body,kind\na,text\nc,mail\n", "text", "If the header is line 2"),
+        ("body\nhello\ntext\nbye\n", "text", "If the header is line 3"),
+        ("1,a\n2,b\n3,c\nid,text\n4,d\n", "text", "If the header is line 4"),
         ("id^text\n1^a\n", "text", "--delimiter"),
         ("text,text\na,b\n", "text", '2 columns are named "text"'),
         ("text,text\na,b\n", None, '2 columns are named "text"'),
