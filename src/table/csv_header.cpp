@@ -121,7 +121,10 @@ bool is_row_of(const Heading& named, const Heading& shaped) {
 
 // Whether what lies right above it is too much like rows to be passed over in silence.
 bool follows_rows(const Heading& named) {
-  const std::size_t enough = named.record->used() == 1 ? 2 : 3;
+  // As in: Text, please.
+  const bool prose = named.is_spaced() && !named.heads_figures();
+  if (prose && !named.above.empty() && named.fit() <= 0.5) return true;
+  const std::size_t enough = prose ? 1 : named.record->used() == 1 ? 2 : 3;
   if (named.above.size() < enough) return false;
   const CsvRecord* next = named.record;
   for (std::size_t i = 0; i < enough; ++i, --next) {

@@ -181,8 +181,8 @@ struct TableReader::Impl {
   }
 };
 
-TableReader::TableReader(const std::string& file, TableOptions options)
-    : impl_(std::make_unique<Impl>(file, std::move(options))) {}
+TableReader::TableReader(const std::string& file, const TableOptions& options)
+    : impl_(std::make_unique<Impl>(file, options)) {}
 
 TableReader::~TableReader() = default;
 

@@ -36,7 +36,7 @@ struct TableOptions {
 class TableReader {
  public:
   // "-" is standard input. Reads as far as the header. Throws InputError if this is no table.
-  TableReader(const std::string& file, TableOptions options);
+  TableReader(const std::string& file, const TableOptions& options);
   ~TableReader();
 
   const std::string& name() const;  // for messages

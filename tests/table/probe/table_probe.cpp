@@ -33,7 +33,7 @@ void print_rows(const std::vector<std::string>& args) {
   }
   options.on_stall = [&] {
     std::cout.flush();
-    if (stalls > 0 && --stalls == 0) throw ratoon::Error("gave up waiting");
+    if (--stalls == 0) throw ratoon::Error("gave up waiting");
   };
   ratoon::TableReader reader(args.at(0), options);
   const Json delimiter = reader.is_json_lines() ? Json() : Json(std::string(1, reader.delimiter()));
