@@ -29,6 +29,11 @@ struct Findings {
   bool is_fit() const { return held_out_rows.has_value(); }
   std::int64_t fitted_rows() const { return std::ssize(run.rows) - *held_out_rows; }
 
+  // Whether always giving the commonest label would meet the target error.
+  bool is_lopsided(const QuestionFindings& question) const {
+    return question.result.rows > 0 && *question.result.figures.majority_accuracy >= 1 - target_error;
+  }
+
   Figures mean(Assessment QuestionFindings::* side) const {
     std::vector<Figures> all;
     all.reserve(questions.size());

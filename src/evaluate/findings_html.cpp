@@ -36,7 +36,6 @@ std::string summary_html(const Findings& findings) {
       fmt::format(R"(<section id="summary"><h2>Summary</h2><p>{} <span class="soft">{}</span></p>)"
                   R"(<div class="scroll"><table><thead><tr><th>Question</th>)",
                   rows_sentence(findings), fmt::join(threshold_notes(findings), " "));
-  std::erase(html, '`');  // which marks a command in a terminal
   for (const std::string_view title : table.titles)
     html += fmt::format(R"(<th class="number">{}</th>)", title);
   html += "</tr></thead><tbody>\n";
@@ -119,7 +118,7 @@ std::string question_html(const Findings& findings, std::size_t index) {
       R"(<p class="soft">{}</p>)",
       index + 1, as_text(question.name()), facts, as_text(question.instructions()));
   if (result.rows == 0) return html + "<p>No row has a label for this question.</p></section>\n";
-  if (1 - *result.figures.majority_accuracy <= findings.target_error) {
+  if (findings.is_lopsided(found)) {
     html += fmt::format(
         R"(<p class="warning">Always answering “{}” would meet the target error too, so judge this )"
         "question by its F1 and not by the share automated.</p>",

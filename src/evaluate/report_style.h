@@ -45,14 +45,15 @@ tr > :has(bdi) { min-width: 9em; }
 td.number { white-space: nowrap; }
 .confusions { width: auto; min-width: 50%; }
 .mistakes td:nth-child(2) { width: 50%; min-width: 16em; }
-.plots { display: flex; flex-wrap: wrap; gap: 8px 16px; }
-figure { flex: 1 1 290px; max-width: 460px; margin: 0; }
+.plots { display: flex; flex-wrap: wrap; gap: 8px 24px; }
+figure { flex: 1 1 290px; max-width: 440px; margin: 0; }
 figcaption { margin: 8px 0 4px; font-weight: 600; }
 svg { display: block; width: 100%; overflow: visible; }
-svg text { fill: var(--soft); font-size: 10.5px; }
+text { fill: var(--soft); font-size: 10.5px; }
 svg .middle { text-anchor: middle; }
 svg .end { text-anchor: end; }
-svg .count, text.best { fill: var(--ink); }
+svg .count { fill: var(--ink); font-size: 9.5px; }
+text.best { fill: var(--ink); }
 svg .grid { stroke: var(--rule); }
 svg .ideal { stroke: var(--soft); stroke-dasharray: 4 4; }
 svg .gap { stroke: var(--warm); opacity: .55; }

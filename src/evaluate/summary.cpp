@@ -74,19 +74,27 @@ std::string rows_sentence(const Findings& findings) {
 }
 
 std::vector<std::string> threshold_notes(const Findings& findings) {
-  if (!findings.is_calibrated()) {
-    return {fmt::format("The best threshold automates the most rows with at most {:g}% of them wrong.",
-                        100 * findings.target_error),
-            "It was chosen on the rows that measure it, so it is optimistic: `ratoon calibrate` fits one for "
-            "new rows."};
-  }
-  std::vector notes = {
-      fmt::format("A fitted threshold is meant to leave at most {:g}% of the automated rows wrong.",
-                  100 * *findings.fitted_target)};
-  const auto lacks = [](const QuestionFindings& found) { return !found.result.figures.fitted_threshold; };
-  if (std::ranges::any_of(findings.questions, lacks)) {
+  std::vector<std::string> notes;
+  if (findings.is_calibrated()) {
+    notes.push_back(
+        fmt::format("A fitted threshold is meant to leave at most {:g}% of the automated rows wrong.",
+                    100 * *findings.fitted_target));
+    const auto lacks = [](const QuestionFindings& found) { return !found.result.figures.fitted_threshold; };
+    if (std::ranges::any_of(findings.questions, lacks)) {
+      notes.emplace_back("Where the rows could not vouch for one, every answer needs review.");
+    }
+  } else {
+    notes.push_back(
+        fmt::format("The best threshold automates the most rows with at most {:g}% of them wrong.",
+                    100 * findings.target_error));
     notes.emplace_back(
-        "Where there is none, too few rows were surely right to show that, and every answer needs review.");
+        "It is optimistic, being chosen on the rows that measure it. Calibrate to get one for new rows.");
+  }
+  const auto is_lopsided = [&](const QuestionFindings& found) { return findings.is_lopsided(found); };
+  if (std::ranges::any_of(findings.questions, is_lopsided)) {
+    notes.push_back(fmt::format(
+        "Where majority accuracy is {:g}% or more, a constant answer meets the target: look at F1.",
+        100 * (1 - findings.target_error)));
   }
   return notes;
 }
