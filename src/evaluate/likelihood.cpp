@@ -110,8 +110,11 @@ LocalShape Likelihood::loss(std::span<const int> rows, std::span<const double> w
 void Likelihood::add_penalty(LocalShape& shape, double strength, std::span<const double> weights) const {
   const double multiple =
       inner_product_of(means_, weights) / (inner_product_of(means_, means_) + 1 / strength);
+  // A shift of all offsets changes nothing. Were it penalised, the search would spend most of its steps on
+  // it.
+  const double shift = average(weights.first(options_));
   for (std::size_t i = 0; i < options_; ++i) {
-    const double rest = weights[i] - multiple * means_[i];
+    const double rest = weights[i] - shift - multiple * means_[i];
     shape.value += strength * rest * rest / 2;
     shape.gradient[i] += strength * rest;
     shape.curvature[i] += strength;

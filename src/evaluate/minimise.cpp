@@ -1,5 +1,7 @@
 #include "evaluate/minimise.h"
 
+#include <algorithm>
+#include <cmath>
 #include <deque>
 #include <numeric>
 #include <utility>
@@ -7,7 +9,9 @@
 namespace ratoon {
 namespace {
 
-constexpr double kLeastGain = 1e-8;
+// For a log-likelihood, both are a tiny part of a standard error. The second keeps clear of a long sum's
+// rounding.
+constexpr double kLeastGain = 1e-8, kLeastRelativeGain = 1e-11;
 constexpr int kMostSteps = 500, kMostHalvings = 40;
 constexpr std::size_t kStepsRemembered = 12;
 
@@ -46,7 +50,7 @@ std::vector<double> minimise(const std::function<LocalShape(std::span<const doub
   for (int steps = 0; steps < kMostSteps; ++steps) {
     const std::vector<double> uphill = uphill_step(here, history);
     const double gain = inner_product_of(uphill, here.gradient);
-    if (gain < kLeastGain) break;
+    if (gain < std::max(kLeastGain, kLeastRelativeGain * std::abs(here.value))) break;
 
     std::vector<double> next;
     LocalShape there;

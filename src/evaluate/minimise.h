@@ -13,9 +13,7 @@ struct LocalShape {
   std::vector<double> curvature;  // the Hessian's diagonal, which must be positive
 };
 
-// The lowest point of a smooth, strictly convex function, by L-BFGS. It stops when a step would gain less
-// than 1e-8, which for a log-likelihood is a ten-thousandth of a standard error. A coordinate whose gradient
-// is always 0 stays.
+// A lowest point of a smooth convex function, by L-BFGS. A coordinate whose gradient is always 0 stays put.
 std::vector<double> minimise(const std::function<LocalShape(std::span<const double>)>& function,
                              std::vector<double> point);
 

@@ -37,7 +37,7 @@ class Answers:
 
 
 def drawn(seed, rows, options, *, signal=2.0, prior=0.0, temperature=1.0, biases=0.0, type="choice"):
-    """Labels drawn from true probabilities, and raw ones that this temperature and these biases would mend."""
+    """Labels drawn from true probabilities, and raw ones that the temperature and biases would mend."""
     random = np.random.default_rng(seed)
     logits = signal * random.standard_normal((rows, options)) + prior
     gold = (logits + random.gumbel(size=logits.shape)).argmax(1)

@@ -221,8 +221,8 @@ def test_too_few_rows_are_refused_with_the_number_needed(probe, rows):
     kept = held_out(np.arange(rows)).sum()
     assert result.returncode == 2
     assert result.stderr == (
-        'tickets.csv: question "refund" has too few labelled rows to calibrate: it needs 20 different texts to fit '
-        f"and 10 to hold out, and has {rows - kept} and {kept}. Label at least 70 rows\n"
+        'tickets.csv: question "refund" has too few labelled rows to calibrate: it needs 20 different '
+        f"texts to fit and 10 to hold out, and has {rows - kept} and {kept}. Label at least 70 rows\n"
     )
 
 
