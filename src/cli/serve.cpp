@@ -21,6 +21,8 @@ constexpr int kMaxBodyMb = 1024;
 struct ServeArguments {
   ReplyArguments reply;
   ServeOptions serve;
+  std::string workflow;
+  DecideOptions decide;
   std::optional<int> port, host_cache_mb;
 };
 
@@ -46,15 +48,21 @@ void run(const ServeArguments& arguments) {
   options.engine = reply.engine;
   options.scheduler.host_cache_mb = arguments.host_cache_mb.value_or(options.scheduler.host_cache_mb);
   options.draft_tokens = reply.decode.draft_tokens;
+  std::optional<Workflow> workflow;
+  if (!arguments.workflow.empty()) workflow = Workflow::load(arguments.workflow);
+  const DecisionSetup decisions = DecisionSetup::of(std::move(workflow), arguments.decide, reply.engine);
+  options.decisions = decisions;
 
   const auto on_ready = [&](const ReadyServer& ready) {
     announce(reply.model, reply.engine, ready.engine);
     note(fmt::format("the cache holds {} tokens; a request's body may have {} MiB\n",
                      ready.scheduler.cache_tokens, ready.bodies.each >> 20));
+    note(fmt::format("the playground is at {}/\n", ready.url));
     print(fmt::format("listening on {}\n", ready.url));
   };
   const auto open_checkpoint = [&] {
     ChatOutline outline = read_outline(reply);
+    decisions.check_model(outline, reply.engine);
     std::unique_ptr<Weights> weights = outline.checkpoint().open_weights(reply.engine);
     return OpenCheckpoint{std::move(outline), std::move(weights)};
   };
@@ -70,6 +78,15 @@ FlagGroup server_flags(ServeArguments& arguments) {
               name_flag("--api-key", "KEY", server.api_key, "That clients must send [$RATOON_API_KEY]"),
               list_flag("--allow-origin", "ORIGIN", server.allowed_origins,
                         "Sites whose pages may call the server; * is all"),
+          }};
+}
+
+FlagGroup served_workflow_flags(ServeArguments& arguments) {
+  return {"Decisions",
+          {
+              name_flag("--workflow", "FILE", arguments.workflow,
+                        "The questions of requests that bring none [the calibration's]"),
+              calibration_flag(arguments.decide),
           }};
 }
 
@@ -120,6 +137,7 @@ Command serve_command() {
       .summary = "Serve decisions and chat over HTTP",
       .example = "ratoon serve --port 8000 --api-key secret",
       .groups = {server_flags(*arguments), checkpoint_flags(reply.model, reply.checkpoint),
+                 served_workflow_flags(*arguments), prompt_flags(arguments->decide),
                  scheduling_flags(*arguments), limit_flags(arguments->serve), engine},
       .run = [arguments] { run(*arguments); },
   };

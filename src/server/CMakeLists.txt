@@ -1,1 +1,13 @@
 ratoon_layer(server USES assistant decide http FOLDERS dialects)
+
+# The playground's files become string literals. That is done here and not in the build, since the linters need them too.
+file(GLOB files CONFIGURE_DEPENDS playground/*.html playground/*.css playground/*.js playground/*.svg)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+set(entries "")
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(READ ${file} text)
+  string(APPEND entries "{\"${name}\", R\"embedded(${text})embedded\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded/playground_files.inc CONTENT "@entries@" @ONLY)
+target_include_directories(ratoon_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)

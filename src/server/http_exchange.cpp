@@ -75,6 +75,7 @@ void HttpExchange::finish() {
   if (streaming_) {
     connection_.end_stream();
   } else {
+    response_.set("Server-Timing", fmt::format("total;dur={:.1f}", 1000 * record_.seconds));
     connection_.respond(response_);
   }
 }

@@ -11,12 +11,14 @@
 namespace ratoon {
 
 class Prompter;
+struct DecisionSetup;
 
 // The loaded model.
 struct Services {
   std::string model;  // its name
   Scheduler& scheduler;
   Assistant& assistant;
+  const DecisionSetup& decisions;
   const Prompter* prompter;  // null if the checkpoint's template cannot put questions
   std::string why_no_prompter;
 };
@@ -67,7 +69,7 @@ struct Route {
 };
 
 std::vector<Route> chat_routes();      // all dialects, and /v1/models
-std::vector<Route> decision_routes();  // /v1/systemone
+std::vector<Route> decision_routes();  // /v1/systemone and /v1/workflow
 
 // For a path that is no route's.
 Json openai_error_body(const Failure& failure);

@@ -61,7 +61,7 @@ struct LoadedModel {
       : outline(std::move(opened.outline)),
         scheduler(*outline.checkpoint().architecture, *opened.weights, options.engine, options.scheduler),
         assistant(outline, scheduler, {.draft_tokens = options.draft_tokens}),
-        services{outline.checkpoint().name, scheduler, assistant, nullptr} {
+        services{outline.checkpoint().name, scheduler, assistant, options.decisions, nullptr} {
     outline.check_draft_head(scheduler.has_draft_head());
     const Pretrained& checkpoint = outline.checkpoint();
     try {

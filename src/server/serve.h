@@ -4,6 +4,7 @@
 #include "engine/scheduler_status.h"
 #include "engine/status.h"
 #include "ratoon/options.h"
+#include "server/decision_setup.h"
 #include "server/server_options.h"
 
 namespace ratoon {
@@ -17,6 +18,7 @@ struct ServeOptions {
   ServerOptions server;
   EngineOptions engine;
   SchedulerOptions scheduler;
+  DecisionSetup decisions;
   std::optional<int> draft_tokens;
   int max_body_mb = 0;                        // 0 chooses from the free memory
   std::optional<std::size_t> request_memory;  // for all open requests; default: what is spare

@@ -4,6 +4,7 @@
 
 #include "engine/scheduler.h"
 #include "server/http_exchange.h"
+#include "server/playground.h"
 
 namespace ratoon {
 namespace {
@@ -32,7 +33,7 @@ std::size_t memory_for_values(std::string_view json) {
 
 // The server answers these itself.
 std::vector<Route> with_own_routes(std::vector<Route> routes) {
-  for (const std::string_view path : {kHealth, kMetrics}) {
+  for (const std::string_view path : {kHealth, kMetrics, kPlaygroundPage, kPlaygroundFiles}) {
     routes.push_back({"GET", std::string(path), nullptr, openai_error_body});
   }
   return routes;
@@ -126,7 +127,9 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
     exchange.add_headers(preflight_headers(request));
     return exchange.respond_with_text(204, "", "text/plain");
   }
-  if (request.path != kHealth) access_.check_key(request);
+  const bool is_playground =
+      route != nullptr && (route->path == kPlaygroundPage || route->path == kPlaygroundFiles);
+  if (request.path != kHealth && !is_playground) access_.check_key(request);
   if (route == nullptr) {
     http::refuse(404,
                  "there is no route {}; OpenAI's clients take a base URL that ends in /v1, and Anthropic's "
@@ -138,6 +141,7 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
     http::refuse(405, "{}: the method must be {}, got {}", request.path, route->method, request.method);
   }
 
+  if (is_playground) return serve_playground(exchange);
   if (route->path == kHealth) return answer_health(exchange);
   const Phase phase = phase_;
   if (phase == Phase::loading) http::refuse(503, "the model is loading");

@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "decide/answers.h"
 #include "decide/names.h"
 #include "decide/shared_scoring.h"
+#include "decide/workflow_json.h"
 #include "engine/scheduler.h"
+#include "http/message.h"
 #include "server/dialects/systemone_request.h"
 #include "server/route.h"
 #include "text/unicode.h"
@@ -41,6 +44,7 @@ double confidence(const Answer& answer) {
 Json answer_body(const Answer& answer, Json legend) {
   const QuestionType type = answer.question.type();
   Json body = {{"type", name_of(type)}};
+  if (answer.needs_review) body["needs_review"] = *answer.needs_review;
   if (type == QuestionType::noul) {
     body["noul"] = answer.noul();
     return body;
@@ -65,10 +69,10 @@ Json parse_systemone_body(const Exchange& exchange) {
   }
 }
 
-PreparedQuery prepare(Query query, const Services& services) {
+PreparedQuery prepare(Query query, const DecideOptions& options, const Services& services) {
   if (services.prompter == nullptr) fail("this model cannot answer questions: {}", services.why_no_prompter);
   try {
-    return services.prompter->prepare(std::move(query), {}, services.scheduler.max_context());
+    return services.prompter->prepare(std::move(query), options, services.scheduler.max_context());
   } catch (const PromptTooLong& error) {
     fail<OverBudget>("the state and question {} come to {} tokens, over the limit of {}; input is never cut",
                      excerpt(error.question), error.tokens, error.limit);
@@ -76,23 +80,26 @@ PreparedQuery prepare(Query query, const Services& services) {
 }
 
 Json decide(Exchange& exchange, const Services& services) {
-  SystemOneRequest request = read_systemone_request(parse_systemone_body(exchange));
+  SystemOneRequest request = read_systemone_request(parse_systemone_body(exchange), services.decisions);
   exchange.reserve_memory(request.memory);
-  const PreparedQuery prepared = prepare(std::move(request.query), services);
+  const PreparedQuery prepared = prepare(std::move(request.query), request.options, services);
   const SharedScoring scoring =
       score_shared(services.scheduler, prepared, request.cache_salt, exchange.stop());
   exchange.note_usage({.prompt_tokens = scoring.input_tokens, .cached_tokens = scoring.cached_tokens});
 
   Json::object_t answers;
-  answers.reserve(scoring.scores.size());
-  for (std::size_t i = 0; i < scoring.scores.size(); ++i) {
-    const Answer answer{prepared.query.questions[i], scoring.scores[i].probabilities};
-    answers.emplace_back(answer.question.name(), answer_body(answer, std::move(request.legends[i])));
+  answers.reserve(request.legends.size());
+  for (const Answer& answer : answers_of(prepared.query.questions, scoring.scores, prepared.options)) {
+    Json& legend = request.legends[answers.size()];
+    answers.emplace_back(answer.question.name(), answer_body(answer, std::move(legend)));
   }
   const Json usage = {{"input_tokens", scoring.input_tokens},
                       {"output_tokens", 0},
                       {"x_cached_tokens", scoring.cached_tokens}};
-  return {{"model", services.model}, {"answers", std::move(answers)}, {"usage", usage}};
+  Json body = {{"model", services.model}, {"answers", std::move(answers)}, {"usage", usage}};
+  if (services.decisions.workflow)
+    body["probability_status"] = probability_status(prepared.tasks, prepared.options);
+  return body;
 }
 
 Json typed_error(std::string_view type, std::string_view message) {
@@ -110,6 +117,13 @@ void handle(Exchange& exchange, Services& services) {
   }
 }
 
+void serve_workflow(Exchange& exchange, Services& services) {
+  const auto& [workflow, options] = services.decisions;
+  if (!workflow) http::refuse(404, "this server was started without --workflow or --calibration");
+  exchange.respond(
+      {{"questions", questions_json(workflow->questions())}, {"calibrated", options.calibration != nullptr}});
+}
+
 std::string_view error_type(int status) {
   switch (status) {
     case 401: return "authentication_error";
@@ -124,6 +138,8 @@ Json error_body(const Failure& failure) { return typed_error(error_type(failure.
 
 }  // namespace
 
-std::vector<Route> decision_routes() { return {{"POST", "/v1/systemone", handle, error_body}}; }
+std::vector<Route> decision_routes() {
+  return {{"POST", "/v1/systemone", handle, error_body}, {"GET", "/v1/workflow", serve_workflow, error_body}};
+}
 
 }  // namespace ratoon

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "decide/answers.h"
+#include "decide/calibration.h"
 #include "decide/wording.h"
 #include "text/blank.h"
 #include "text/field.h"
@@ -17,6 +19,8 @@ constexpr std::size_t kMaxPromptBytes = std::size_t{32} << 20;
 constexpr std::size_t kMemoryPerPromptByte = 10;
 // For what the system message and the template add to each prompt.
 constexpr std::size_t kWordingBytes = 512;
+// For an option's letters and punctuation, and the lists that hold it.
+constexpr std::size_t kOptionBytes = 32;
 
 // A value of the body, which is null if it is absent, and the way to it. It must not outlive its parent.
 class BodyPart {
@@ -155,25 +159,69 @@ Question read_question(const std::string& id, const BodyPart& question, Json& le
   return read_score(id, question, legend);
 }
 
+void read_questions(const BodyPart& questions, SystemOneRequest& request) {
+  questions.require(questions->is_object(), "dict_type", "an object of ids and their questions");
+  questions.require_entries(kMaxQuestions);
+  for (const auto& [id, question] : questions->items()) {
+    request.query.questions.push_back(
+        read_question(id, {questions, id, &question}, request.legends.emplace_back()));
+  }
+}
+
+void take_questions(const Workflow& workflow, SystemOneRequest& request) {
+  request.query.questions = workflow.questions();
+  for (const Question& question : workflow.questions()) {
+    Json& legend = request.legends.emplace_back();
+    if (question.type() != QuestionType::score) continue;
+    for (const auto& [label, description] : question.options()) legend[label] = description;
+  }
+}
+
+DecideOptions options_for(const BodyPart& calibrate, DecideOptions options) {
+  if (calibrate->is_null()) return options;
+  calibrate.require(calibrate->is_boolean(), "bool_type", "true or false");
+  if (!calibrate->get<bool>()) {
+    options.calibration.reset();
+  } else if (!options.calibration) {
+    fail("calibrate: cannot be true, since this server was started without --calibration");
+  }
+  return options;
+}
+
+// The calibration's own message would name a file of the server's.
+void require_calibrated(const Question& question, const Calibration& calibration) {
+  try {
+    calibration.correction_for(question);
+  } catch (const InputError&) {
+    fail(
+        "question {} is not calibrated: no calibrated question has the same type, instructions and options "
+        R"(in the same order (see GET /v1/workflow); "calibrate": false in the body asks for raw probabilities)",
+        excerpt(question.name()));
+  }
+}
+
 // Throws OverBudget.
-std::size_t memory_for_prompts(const Query& query) {
+std::size_t memory_for_prompts(const Query& query, const DecideOptions& options) {
   const std::size_t state = quoted_context(query.context).size();
   std::size_t bytes = 0;
+  std::size_t wording = 0;
   for (const Question& question : query.questions) {
-    bytes += state + question.instructions().size();
-    for (const auto& [label, description] : question.options()) bytes += label.size() + description.size();
+    std::size_t prompt = state + question.instructions().size();
+    for (const auto& [label, description] : question.options()) prompt += label.size() + description.size();
+    const std::size_t prompts = rotations(question, options);
+    bytes += prompts * prompt;
+    wording += prompts * (kWordingBytes + question.options().size() * kOptionBytes);
   }
-  if (bytes <= kMaxPromptBytes)
-    return kMemoryPerPromptByte * (bytes + query.questions.size() * kWordingBytes);
+  if (bytes <= kMaxPromptBytes) return kMemoryPerPromptByte * (bytes + wording);
   fail<OverBudget>(
-      "the {} questions, each with its copy of the state, come to {} bytes, over the limit of {}; "
+      "the {} questions, each with its copy of the state{}, come to {} bytes, over the limit of {}; "
       "ask fewer at a time",
-      query.questions.size(), bytes, kMaxPromptBytes);
+      query.questions.size(), options.debias ? " in every rotation" : "", bytes, kMaxPromptBytes);
 }
 
 }  // namespace
 
-SystemOneRequest read_systemone_request(const Json& body) {
+SystemOneRequest read_systemone_request(const Json& body, const DecisionSetup& setup) {
   const BodyPart root(body);
   optional_string(root["model"]);
   const BodyPart assets = root["assets"];
@@ -182,17 +230,19 @@ SystemOneRequest read_systemone_request(const Json& body) {
   const BodyPart state = root["state"];
   state.require(state->is_string() || state->is_structured(), "string_type",
                 "a string, an object or an array");
-  const BodyPart questions = root["questions"];
-  questions.require(questions->is_object(), "dict_type", "an object of ids and their questions");
-  questions.require_entries(kMaxQuestions);
 
-  SystemOneRequest request{.cache_salt = optional_string(root["cache_salt"])};
+  SystemOneRequest request{.options = options_for(root["calibrate"], setup.options),
+                           .cache_salt = optional_string(root["cache_salt"])};
   request.query = {without_last_line_breaks(text_of(state)), {}, "body", "body"};
-  for (const auto& [id, question] : questions->items()) {
-    request.query.questions.push_back(
-        read_question(id, {questions, id, &question}, request.legends.emplace_back()));
+  if (const BodyPart questions = root["questions"]; setup.workflow && questions->is_null()) {
+    take_questions(*setup.workflow, request);
+  } else {
+    read_questions(questions, request);
   }
-  request.memory = memory_for_prompts(request.query);
+  if (const auto& calibration = request.options.calibration) {
+    for (const Question& question : request.query.questions) require_calibrated(question, *calibration);
+  }
+  request.memory = memory_for_prompts(request.query, request.options);
   return request;
 }
 

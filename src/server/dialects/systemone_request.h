@@ -6,11 +6,13 @@
 
 #include "core/json.h"
 #include "decide/query.h"
+#include "server/decision_setup.h"
 
 namespace ratoon {
 
 struct SystemOneRequest {
   Query query;
+  DecideOptions options;
   std::vector<Json> legends;  // for each question: a score's levels as they were sent, or null
   std::string cache_salt;
   std::size_t memory = 0;  // that its prompts may take, as text and as tokens
@@ -33,6 +35,6 @@ class OverBudget : public InputError {
 };
 
 // Reads the body of POST /v1/systemone. Throws InputError, mostly as one of the two above.
-SystemOneRequest read_systemone_request(const Json& body);
+SystemOneRequest read_systemone_request(const Json& body, const DecisionSetup& setup = {});
 
 }  // namespace ratoon
