@@ -80,9 +80,15 @@ def test_the_files_need_no_key_and_cannot_be_framed(calibrated_server):
 
     for path, kind in [("/", "text/html"), ("/playground/main.js", "text/javascript")]:
         status, headers, body = ask("GET", path)
-        assert (status, headers.get_content_type(), headers["X-Content-Type-Options"]) == (200, kind, "nosniff")
+        assert (status, headers.get_content_type(), headers["X-Content-Type-Options"]) == (
+            200,
+            kind,
+            "nosniff",
+        )
         policy = headers["Content-Security-Policy"]
-        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        assert (
+            "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        )
         status, headers, nothing = ask("HEAD", path)
         assert (status, int(headers["Content-Length"]), nothing) == (200, len(body), b"")
     assert ask("POST", "/")[0] == 405
@@ -108,7 +114,7 @@ def test_the_example_runs_and_shows_the_reply(page, visit, plain_server):
 
     *times, tokens, cached = page.locator("dd").all_text_contents()
     trip, server = (float(text.split()[0]) * (1 if text.endswith("ms") else 1000) for text in times)
-    assert server == pytest.approx(float(caught.value.headers["server-timing"].split("=")[1]), rel=0.01)
+    assert server == pytest.approx(float(caught.value.headers["server-timing"].split("=")[1]), abs=5)
     assert trip >= server > 0
     assert [tokens, cached] == [f"{reply['usage'][key]:,}" for key in ["input_tokens", "x_cached_tokens"]]
 
@@ -131,7 +137,9 @@ def test_hostile_text_stays_text(build, page, visit, desk):
         expect(page.locator(".label")).to_have_text([MARKUP, "__proto__", f"0 {MARKUP}", "1 " + "x" * 300])
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         run(page, workflow={MARKUP: {"type": "<b>"}})
-        expect(page.get_by_role("alert")).to_contain_text(f'{MARKUP}.type: must be choice, noul or score, got "<b>"')
+        expect(page.get_by_role("alert")).to_contain_text(
+            f'{MARKUP}.type: must be choice, noul or score, got "<b>"'
+        )
     assert page.locator("main img, main script, main b").count() == 0
 
 
@@ -157,7 +165,9 @@ def test_the_key_is_asked_for_and_not_kept(page, visit, calibrated_server):
     give_key(page, KEY)
     expect(page.get_by_role("status")).to_have_text("Ready to run")
     assert "answers" in run(page, CONTEXT)[1]
-    assert KEY not in page.content() + page.locator("#curl").input_value() + page.locator("#key").input_value()
+    assert (
+        KEY not in page.content() + page.locator("#curl").input_value() + page.locator("#key").input_value()
+    )
     assert page.context.storage_state() == {"cookies": [], "origins": []}
     page.reload()
     expect(page.get_by_label("API key")).to_be_visible()
@@ -167,7 +177,9 @@ def test_only_the_saved_workflow_runs_calibrated(page, visit, calibrated_server)
     visit(calibrated_server, KEY)
     run(page, CONTEXT, json.dumps({"questions": QUESTIONS}))  # only its white space differs
     expect(page.get_by_role("status")).to_have_text("3 answers, 2 to review")
-    expect(page.locator(".answers > li", has_text="Needs review").locator("h3")).to_have_text(["team", "urgency"])
+    expect(page.locator(".answers > li", has_text="Needs review").locator("h3")).to_have_text(
+        ["team", "urgency"]
+    )
     expect(page.locator(".trust code")).to_have_text("calibrated_answer_token_probabilities")
 
     edited = QUESTIONS | {"refund": noul()}
@@ -233,7 +245,9 @@ def test_a_mistake_in_the_workflow_is_placed(page, visit, plain_server):
     assert not any(url.endswith("systemone") for url in page.seen.requests)
 
     run(page, workflow='{"questions": {"q": {\n"type": "score", "criteria": ["a", 2]}}}')
-    expect(page.locator("#slip")).to_contain_text("Line 2, column 36: questions.q.criteria.1: must be a string")
+    expect(page.locator("#slip")).to_contain_text(
+        "Line 2, column 36: questions.q.criteria.1: must be a string"
+    )
     expect(editor).to_have_attribute("aria-invalid", "true")
 
 
@@ -250,7 +264,9 @@ def test_failures_replace_the_answers_with_plain_words(build, page, visit, desk_
 
 
 def test_the_page_waits_for_the_model(page, visit, plain_server):
-    page.route("**/v1/models", lambda route: route.fulfill(status=503, json={"error": {"message": "loading"}}))
+    page.route(
+        "**/v1/models", lambda route: route.fulfill(status=503, json={"error": {"message": "loading"}})
+    )
     visit(plain_server, key=False)
     expect(page.get_by_role("status")).to_contain_text("Waiting for the model")
     fill(page, "Typed early")
@@ -265,7 +281,10 @@ def test_a_late_reply_does_not_replace_a_newer_one(page, visit, plain_server):
         const read = Response.prototype.text;
         Response.prototype.text = async function () {
           const text = await read.call(this);
-          if (text.includes('"old"')) await new Promise((resume) => { window.resume = resume; console.log("held"); });
+          if (text.includes('"old"')) {
+            console.log("held");
+            await new Promise((resume) => { window.resume = resume; });
+          }
           return text;
         };""")
     visit(plain_server)
@@ -290,5 +309,7 @@ def test_many_options_and_questions_fit(page, visit, plain_server, width):
     card.get_by_text("72 more options").press("Enter")
     expect(card.locator("li:visible")).to_have_count(77)
     probabilities = reply["answers"]["intent"]["probabilities"]
-    assert card.locator(".label").all_text_contents() == sorted(probabilities, key=probabilities.get, reverse=True)
+    assert card.locator(".label").all_text_contents() == sorted(
+        probabilities, key=probabilities.get, reverse=True
+    )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -45,7 +45,9 @@ def test_answers_are_those_of_the_command_line(build, desk, flags):
     questions = QUESTIONS | {"many": choice(*map(str, range(30, 0, -1)))}
     desk.ask(**questions)
     expected = desk.decide(*flags.split())
-    with serving(build, desk.model, *SMALL, "--workflow", desk.folder / "workflow.json", *flags.split()) as server:
+    with serving(
+        build, desk.model, *SMALL, "--workflow", desk.folder / "workflow.json", *flags.split()
+    ) as server:
         for body in [{}, {"questions": None}, {"questions": questions}, {"calibrate": False}]:
             assert_same(decided(server, state=CONTEXT, **body), expected)
         assert list(decided(server, state=CONTEXT, questions={"own": noul()})["answers"]) == ["own"]
@@ -125,6 +127,17 @@ def test_a_server_without_a_workflow(plain_server):
     assert status == 400 and "without --calibration" in error["detail"]["message"]
 
 
+def test_a_question_that_comes_first_is_computed_once(build, desk):
+    desk.ask(team=QUESTIONS["team"])
+    flags = ["--workflow", desk.folder / "workflow.json", "--layout", "questions-first"]
+    with serving(build, desk.model, *SMALL, *flags) as server:
+        decided(server, state="Another text")
+        reply = decided(server, state=CONTEXT)
+    assert_same(reply, desk.decide(*flags[2:]))
+    # No token is shorter than a byte. The rest of a prompt is the context, and under 100 bytes of wording.
+    assert reply["usage"]["input_tokens"] - reply["usage"]["x_cached_tokens"] < len(CONTEXT) + 100
+
+
 def test_every_rotation_counts_towards_the_limit_on_prompts(build, desk_model):
     body = {"state": "7" * 6000, "questions": {str(i): choice(*"abcdefgh") for i in range(1024)}}
     with serving(build, desk_model, *SMALL, "--debias") as server:
@@ -169,4 +182,6 @@ def test_a_workflow_that_cannot_be_asked_is_refused_before_the_weights(desk):
     (desk.own_model() / "model.safetensors").unlink()
     flags = ["--port", 0, "--workflow", "workflow.json"]
     assert "workflow.json: questions.team: takes " in refusal(desk, *flags, "--max-input-tokens", 20)
-    assert "--max-label-tokens" in refusal(desk, *flags, "--answer-encoding", "labels", "--max-label-tokens", 1)
+    assert "--max-label-tokens" in refusal(
+        desk, *flags, "--answer-encoding", "labels", "--max-label-tokens", 1
+    )

@@ -94,8 +94,9 @@ function showFailure(message) {
 }
 
 function askForKey(refusal) {
-  say("Waiting for the key", refusal.message);
+  say("Waiting for the key");
   $("key-form").hidden = false;
+  $("key-error").textContent = refusal.message;
   $("key").focus();
 }
 
