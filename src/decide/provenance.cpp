@@ -8,18 +8,14 @@
 namespace ratoon {
 
 Json settings_of(const EngineOptions& engine, const DecideOptions& options) {
-  Json settings = Json::object();
-  const auto note = [&](const char* flag, auto value, auto usual) {
-    if (value != usual) settings[flag] = name_of(value);
-  };
-  note("--weights", engine.weights, WeightMode::automatic);
-  note("--kv-cache", engine.kv_cache, KvCache::automatic);
-  note("--layout", options.layout, PromptLayout::context_first);
-  note("--prompt-format", options.prompt_format, PromptFormat::delimited);
-  note("--answer-encoding", options.answer_encoding, AnswerEncoding::letters);
-  if (options.debias) settings["--debias --max-rotations"] = std::to_string(options.max_rotations);
-  if (options.temperature != 1) settings["temperature"] = fmt::format("{}", options.temperature);
-  return settings;
+  return {{"--weights", name_of(engine.weights)},
+          {"--kv-cache", name_of(engine.kv_cache)},
+          {"--layout", name_of(options.layout)},
+          {"--prompt-format", name_of(options.prompt_format)},
+          {"--answer-encoding", name_of(options.answer_encoding)},
+          {"--debias", options.debias ? "on" : "off"},
+          {"--max-rotations", std::to_string(options.debias ? options.max_rotations : 1)},
+          {"temperature", fmt::format("{}", options.temperature)}};
 }
 
 Provenance Provenance::of(const Pretrained& checkpoint, const EngineOptions& engine,
@@ -48,17 +44,12 @@ void Provenance::require_same(const Provenance& now, std::string_view file) cons
         "{}",
         file, now.model, model == now.model ? "that name at the time" : model);
   }
-  const auto spelled = [](const Json& flags) {
-    std::string text;
-    for (const auto& [flag, value] : flags.items()) {
-      text += fmt::format("{}{} {}", text.empty() ? "" : " ", flag, value.get<std::string>());
-    }
-    return text.empty() ? "the default flags" : "`" + text + "`";
-  };
-  // Whatever the order of their keys.
-  if (nlohmann::json(settings) == nlohmann::json(now.settings)) return;
-  fail("{}: was made with {}, but this run has {}, which gives other probabilities", file, spelled(settings),
-       spelled(now.settings));
+  for (const auto& [flag, value] : now.settings.items()) {
+    const std::string stored = settings.value(flag, "unknown");
+    if (value == stored) continue;
+    fail("{}: was made with {} {}, but this run has {} {}, which gives other probabilities", file, flag,
+         stored, flag, value.get<std::string>());
+  }
 }
 
 void check_stored_format(const Json& file, const Field& root, std::string_view format, int newest_version) {

@@ -26,7 +26,7 @@ struct Provenance {
   void require_same(const Provenance& now, std::string_view file) const;
 };
 
-// Only those that are not the default, so that a flag that is added later leaves stored files valid.
+// A setting that is added here needs its old value in Provenance::parse, for the files that lack it.
 Json settings_of(const EngineOptions& engine, const DecideOptions& options);
 
 // Throws InputError unless the file is an object whose "format" is this, in a "version" that can be read.

@@ -6,7 +6,8 @@
 
 #include "ratoon/decide.h"
 
-// Every word that Ratoon itself says to the model.
+// Every word that Ratoon itself says to the model. Users' calibrations are fitted to these words, so other
+// wording must come as another PromptFormat.
 namespace ratoon {
 
 // One message serves every type of question, so that it can be shared too.

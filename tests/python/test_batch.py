@@ -187,7 +187,7 @@ def test_a_terminal_shows_a_bar_with_the_time_left(desk, build):
 
 def test_ten_times_the_rows_take_no_more_memory(desk, build):
     desk.model = seeded_checkpoint(
-        desk.folder / "small", hidden_size=16, intermediate_size=16, num_hidden_layers=1
+        desk.folder / "small", hidden_size=32, intermediate_size=16, num_hidden_layers=1
     )
     desk.ask(q=noul())
 

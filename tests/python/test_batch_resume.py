@@ -88,7 +88,7 @@ def test_any_change_is_refused_and_costs_nothing(stopped):
     refused("the workflow has changed", *resume)
     refused("--column has changed", *resume, "--column", "id")
     refused("--truncate", *resume, "--truncate")
-    refused("`--layout questions-first`", *resume, "--layout", "questions-first")
+    refused("has --layout questions-first", *resume, "--layout", "questions-first")
     other = seeded_checkpoint(desk.folder / "other", intermediate_size=64)
     refused("another model", *resume, "--model", other)
     desk.write("out.csv", files[desk.folder / "out.csv"].replace(b"Row 0", b"Row X"))
