@@ -1,0 +1,170 @@
+"""`ratoon eval`, `ratoon calibrate` and `--calibration`. test_evaluate.py checks their arithmetic."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from checkpoints import seeded_checkpoint
+from decide_fixtures import QUESTIONS, Desk, choice, json_lines, table
+
+pytest_plugins = ["decide_fixtures"]
+
+TEAMS = list(QUESTIONS["team"]["criteria"])
+HEADER = ["Text", "Team", "Refund", "Urgency"]
+# A seeded model cannot guess these, but a calibration can learn how common each is.
+ROWS = [[f"Ticket {i}", TEAMS[i % 7 % 4], "no" if i % 5 else "yes", i % 3] for i in range(120)]
+CALIBRATED = ["--calibration", "calibration.json"]
+
+
+def without_model(desk, *args, status=0):
+    run = desk.ratoon(*args, cwd=desk.folder)
+    assert run.returncode == status, run.stderr
+    return run
+
+
+def with_model(desk, command, *args, status=0):
+    return without_model(desk, command, *desk.command(*args)[1:], status=status)
+
+
+@pytest.fixture(scope="module")
+def fitted_folder(ratoon, desk_model, tmp_path_factory):
+    desk = Desk(ratoon, desk_model, tmp_path_factory.mktemp("fitted"))
+    desk.write("in.csv", table(HEADER, ROWS))
+    run = with_model(
+        desk, "calibrate", "--batch", "in.csv", "--target-error", 0.35, "--report", "report.html"
+    )
+    desk.write("held_out.json", run.stdout)
+    with_model(desk, "decide", "--batch", "in.csv", "--output", "raw.jsonl")
+    return desk.folder
+
+
+@pytest.fixture
+def fitted(desk, fitted_folder):
+    shutil.copytree(fitted_folder, desk.folder, dirs_exist_ok=True)
+    return desk
+
+
+def test_eval_scores_the_answers_that_decide_gives(fitted):
+    answers = [line["answers"] for line in json_lines((fitted.folder / "raw.jsonl").read_text())]
+    metrics = json.loads(with_model(fitted, "eval", "--batch", "in.csv").stdout)["questions"]
+    pairs = list(zip(answers, ROWS, strict=True))
+    assert metrics["team"]["accuracy"] == pytest.approx(
+        np.mean([a["team"]["choice"] == r[1] for a, r in pairs])
+    )
+    brier = np.mean([(a["refund"]["noul"] - (r[2] == "yes")) ** 2 for a, r in pairs])
+    assert metrics["refund"]["brier"] == pytest.approx(brier)
+    assert json.loads(without_model(fitted, "eval", "--answers", "raw.jsonl").stdout)["questions"] == metrics
+
+
+def test_saved_answers_give_the_same_calibration(fitted):
+    without_model(
+        fitted, "calibrate", "--answers", "raw.jsonl", "--target-error", 0.35, "--output", "again.json"
+    )
+    assert (fitted.folder / "again.json").read_text() == (fitted.folder / "calibration.json").read_text()
+    held_out = json.loads((fitted.folder / "held_out.json").read_text())
+    assert held_out["fitted_rows"] + held_out["held_out_rows"] == len(ROWS)
+    assert "<svg" in (fitted.folder / "report.html").read_text()
+    saved = without_model(fitted, "eval", "--answers", "raw.jsonl", *CALIBRATED)
+    assert "was fitted to this file" in saved.stderr
+    again = json.loads(with_model(fitted, "eval", "--batch", "in.csv", *CALIBRATED).stdout)
+    assert json.loads(saved.stdout) | {"file": "in.csv"} == again
+
+
+def test_a_calibration_is_applied_as_its_file_says(fitted):
+    file = json.loads((fitted.folder / "calibration.json").read_text())
+    corrections = file["corrections"]
+    for correction, threshold in zip(corrections.values(), [None, 0.5, 0.99], strict=True):
+        correction.update(threshold=threshold, temperature=2)
+    fitted.write("calibration.json", file)
+    raw = fitted.decide()["answers"]
+    result = fitted.decide(*CALIBRATED)
+    assert result["probability_status"] == "calibrated_answer_token_probabilities"
+    for name, answer in result["answers"].items():
+        weights = {
+            x: p**0.5 * np.exp(corrections[name]["biases"][x]) for x, p in raw[name]["probabilities"].items()
+        }
+        assert answer["probabilities"] == pytest.approx(
+            {x: w / sum(weights.values()) for x, w in weights.items()}
+        )
+    urgency = result["answers"]["urgency"]
+    assert urgency["score"] == pytest.approx(np.dot(list(urgency["probabilities"].values()), [0, 1, 2]))
+    assert [answer["needs_review"] for answer in result["answers"].values()] == [True, False, True]
+
+    fitted.write("one.csv", "text\nI was charged twice.\n")
+    assert json.loads(fitted.run("--batch", "one.csv", *CALIBRATED).stdout)["answers"] == result["answers"]
+    fitted.run("--batch", "one.csv", *CALIBRATED, "--output", "out.csv")
+    header, row = (fitted.folder / "out.csv").read_text().splitlines()
+    assert dict(zip(header.split(","), row.split(","), strict=True))["refund_needs_review"] == "false"
+
+
+@pytest.mark.parametrize("source", [["--context", "Hi"], ["--batch", "in.csv"]])
+def test_a_calibration_serves_only_what_it_was_made_for(fitted, source):
+    def refusal(*args):
+        return fitted.refusal(*source, *CALIBRATED, *args)
+
+    assert "made with --debias off" in refusal("--debias")
+    assert "made with --weights auto" in refusal("--weights", "int8")
+    weights = fitted.own_model() / "model.safetensors"
+    fitted.decide(*CALIBRATED)
+    content = weights.read_bytes()
+    weights.write_bytes(content[:-20000] + bytes(20000))
+    assert "another model" in refusal()
+    assert "another model" in refusal("--model", seeded_checkpoint(fitted.folder / "other", family="llama"))
+    fitted.ask(team=QUESTIONS["team"] | {"instructions": "Who?"})
+    assert 'question "team" has other instructions' in refusal()
+    fitted.ask(**QUESTIONS, more=choice("a", "b"))
+    assert 'no question "more"' in refusal()
+
+
+def test_damaged_calibrations_are_refused(fitted):
+    good = (fitted.folder / "calibration.json").read_text()
+    for content, message in [
+        (good[:200], "calibration.json"),
+        ({"questions": QUESTIONS}, "another kind of file"),
+        (json.loads(good) | {"version": 2}, "use a newer Ratoon"),
+        (json.loads(good) | {"corrections": {"team": {"temperature": 0}}}, "corrections.team.temperature"),
+    ]:
+        fitted.write("calibration.json", content)
+        assert message in fitted.refusal("--context", "Hi", *CALIBRATED)
+
+
+def test_gold_labels_as_people_write_them(desk):
+    def metrics(*rows, status=0):
+        desk.write("in.csv", table(HEADER, rows))
+        run = with_model(desk, "eval", "--batch", "in.csv", status=status)
+        return json.loads(run.stdout)["questions"], run.stderr
+
+    clean, _ = metrics(["a", "billing", "yes", 2], ["b", "other", "no", 0], ["c", "", "yes", 1])
+    assert [question["rows"] for question in clean.values()] == [2, 3, 3]
+    typed, notes = metrics(
+        ["a", " Billing", "TRUE", "2.0"],
+        ["unlabelled", "", "", ""],
+        ["b", "Anything else", "0", "within a week"],
+        ["typo", "biling", "yes", 1],
+        ["c", " ", "Y", "1,00"],
+        status=2,
+    )
+    assert typed == clean
+    assert 'row 4, line 5: the gold label in "team"' in notes
+    assert "left out 1 row with no gold label" in notes
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["eval"], "give --batch"),
+        (["eval", "--batch", "in.csv", "--column", "team"], "gold labels"),
+        (["eval", "--batch", "in.csv", "--report", "in.csv"], "would overwrite the input"),
+        (["eval", "--batch", "few.csv"], "refund"),
+        (["eval", "--answers", "raw.jsonl", "--debias"], "cannot be given together"),
+        (["eval", "--answers", "raw.jsonl", "--workflow", "other.json"], "another workflow"),
+        (["eval", "--answers", "in.csv"], "must be JSON Lines"),
+        (["calibrate", "--answers", "raw.jsonl", "--output", "raw.jsonl.progress"], "would overwrite"),
+        (["calibrate", "--answers", "raw.jsonl", "--report", "calibration.json"], "different files"),
+    ],
+)
+def test_refusals(fitted, args, message):
+    fitted.write("few.csv", "text,team\nHello,other\n")
+    fitted.write("other.json", {"questions": {"team": choice("a", "b")}})
+    assert message in without_model(fitted, *args, status=2).stderr
