@@ -13,10 +13,10 @@ namespace ratoon {
 // An option's logit is slope * (its log-probability - its mean log-probability) + its offset. Taking out the
 // mean needs no labels, and removes a model's liking for a position however strong, so the offsets can be
 // kept small. `weights` are the offsets and then the slope, which is 1 / temperature.
-class Likelihood {
+class LogitModel {
  public:
   // Rows are then named by their places here.
-  explicit Likelihood(std::span<const Observation* const> observations);
+  explicit LogitModel(std::span<const Observation* const> observations);
 
   // Weights that saturate no probability.
   std::vector<double> first_weights() const;

@@ -1,4 +1,4 @@
-#include "evaluate/likelihood.h"
+#include "evaluate/logit_model.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -19,7 +19,7 @@ double average(std::span<const double> values) {
 
 }  // namespace
 
-Likelihood::Likelihood(std::span<const Observation* const> observations)
+LogitModel::LogitModel(std::span<const Observation* const> observations)
     : options_(observations.front()->probabilities.size()), means_(options_) {
   centred_.reserve(observations.size() * options_);
   for (const Observation* seen : observations) {
@@ -39,7 +39,7 @@ Likelihood::Likelihood(std::span<const Observation* const> observations)
   }
 }
 
-std::vector<double> Likelihood::first_weights() const {
+std::vector<double> LogitModel::first_weights() const {
   const double spread =
       std::sqrt(inner_product_of(centred_, centred_) / static_cast<double>(centred_.size()));
   std::vector<double> weights(options_);
@@ -47,7 +47,7 @@ std::vector<double> Likelihood::first_weights() const {
   return weights;
 }
 
-std::vector<double> Likelihood::fit(std::span<const int> rows, double strength,
+std::vector<double> LogitModel::fit(std::span<const int> rows, double strength,
                                     std::vector<double> weights) const {
   bool slope_is_fixed = false;
   const auto objective = [&](std::span<const double> point) {
@@ -64,7 +64,7 @@ std::vector<double> Likelihood::fit(std::span<const int> rows, double strength,
   return minimise(objective, std::move(weights));
 }
 
-Correction Likelihood::correction(std::span<const double> weights) const {
+Correction LogitModel::correction(std::span<const double> weights) const {
   const double slope = weights.back(), mean = average(weights.first(options_));
   Correction correction{.temperature = 1 / slope};
   for (std::size_t i = 0; i < options_; ++i)
@@ -74,7 +74,7 @@ Correction Likelihood::correction(std::span<const double> weights) const {
 
 // One row's worth of the labels is spread evenly over the options. So neither an option that is never right
 // nor a model that is never wrong leads to more certainty than this many rows can give.
-LocalShape Likelihood::loss(std::span<const int> rows, std::span<const double> weights) const {
+LocalShape LogitModel::loss(std::span<const int> rows, std::span<const double> weights) const {
   const auto count = static_cast<double>(rows.size());
   const double trust = count / (count + 1), slope = weights.back();
   LocalShape shape{.value = -trust * average(weights.first(options_)),
@@ -107,7 +107,7 @@ LocalShape Likelihood::loss(std::span<const int> rows, std::span<const double> w
 
 // The means may be a true knowledge of which options are common. So the ridge pulls the offsets toward the
 // multiple of the means that suits them, which has a ridge of strength 1 of its own.
-void Likelihood::add_penalty(LocalShape& shape, double strength, std::span<const double> weights) const {
+void LogitModel::add_penalty(LocalShape& shape, double strength, std::span<const double> weights) const {
   const double multiple =
       inner_product_of(means_, weights) / (inner_product_of(means_, means_) + 1 / strength);
   // A shift of all offsets changes nothing. Were it penalised, the search would spend most of its steps on
