@@ -243,6 +243,8 @@ def test_a_mistake_in_the_workflow_is_placed(page, visit, plain_server):
     page.keyboard.press("Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("The workflow cannot be read")
     assert not any(url.endswith("systemone") for url in page.seen.requests)
+    page.get_by_role("button", name="Reset").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
 
     run(page, workflow='{"questions": {"q": {\n"type": "score", "criteria": ["a", 2]}}}')
     expect(page.locator("#slip")).to_contain_text(

@@ -165,8 +165,8 @@ def test_bad_files_are_refused_before_the_port_or_the_model(desk, refund_calibra
             (["--workflow", "mute.json"], "mute.json: questions.q.instructions: is required"),
             (["--calibration", WORKFLOW], "is another kind of file"),
             ([*calibrated, "--workflow", "workflow.json"], 'question "refund" has other instructions'),
-            ([*calibrated, "--debias"], "this run has `--debias"),
-            ([*calibrated, "--weights", "int8"], "this run has `--weights int8`"),
+            ([*calibrated, "--debias"], "this run has --debias on"),
+            ([*calibrated, "--weights", "int8"], "this run has --weights int8"),
         ]:
             assert words in refusal(desk, "--port", taken.getsockname()[1], *flags)
 

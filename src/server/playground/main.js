@@ -79,6 +79,12 @@ function refresh() {
   return request;
 }
 
+// The last run's error may no longer hold.
+function noteEdit() {
+  if (start) $("error").textContent = "";
+  refresh();
+}
+
 function showResult(parts, body) {
   $("result").replaceChildren(...parts);
   $("result").setAttribute("aria-busy", false);
@@ -172,16 +178,16 @@ async function copyCommand() {
 
 $("run").addEventListener("click", run);
 $("copy").addEventListener("click", copyCommand);
-context.addEventListener("input", refresh);
+context.addEventListener("input", noteEdit);
 
 editor.addEventListener("input", () => {
   beforeReset = null;
-  refresh();
+  noteEdit();
 });
 
 $("reset").addEventListener("click", () => {
   [editor.value, beforeReset] = beforeReset === null ? [start.text, editor.value] : [beforeReset, null];
-  refresh();
+  noteEdit();
 });
 
 $("show-slip").addEventListener("click", () => {
