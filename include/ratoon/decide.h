@@ -60,7 +60,7 @@ struct DecideOptions {
   bool label_mass = false;       ///< Also report how much probability fell on the allowed answers.
 
   PromptFormat prompt_format = PromptFormat::delimited;
-  AnswerEncoding answer_encoding = AnswerEncoding::letters;
+  AnswerEncoding answer_encoding = AnswerEncoding::automatic;
   int max_label_tokens = 64;  ///< Of one allowed answer.
   int max_input_tokens = 0;   ///< Of one question's whole prompt. 0 means the engine's context.
   bool show_prompts = false;  ///< Add each question's tokens to the metadata.

@@ -25,9 +25,16 @@ Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& 
   open_output();
   if (file_->size() == 0) return;
   if (!fs::exists(path_)) {
+    // It may be the very file that feeds the pipe.
+    if (!resume && identity_.input.empty()) {
+      fail(
+          "--output: {} exists and is no earlier run's, so input from a pipe will not overwrite it; delete "
+          "it first",
+          output_.string());
+    }
     if (!resume) return;
-    fail("--resume: {} has no {} beside it to say how far it got; without --resume it is overwritten",
-         output_.string(), path_.filename().string());
+    fail("--resume: {} has no {} beside it to say how far it got", output_.string(),
+         path_.filename().string());
   }
   const Json record = read_record(output_);
   const RunIdentity old = RunIdentity::parse(record, Field(path_.string()));
@@ -76,14 +83,10 @@ void Journal::continue_from(const Json& record, const RunIdentity& old, RowSourc
   require(root.member(record, "rows_digest") == rows_digest_.hex(), "the input");
 
   bytes_ = count_at(record, root, "output_bytes");
-  OpenFile written = OpenFile::for_reading(output_);
-  constexpr std::uint64_t kPiece = 1 << 20;
-  for (std::uint64_t done = 0; done < std::min(bytes_, written.size()); done += kPiece) {
-    output_digest_.add(written.read(std::min(kPiece, bytes_ - done)));
-  }
+  output_digest_ = digest_of_start(output_, bytes_);
   const bool was_finished = root.member(record, "finished") == true;
   require(root.member(record, "output_digest") == output_digest_.hex() &&
-              (!was_finished || written.size() == bytes_),
+              (!was_finished || file_->size() == bytes_),
           "the output itself");
   // A pipe may have more to give.
   finished_ = was_finished && !old.input.empty() && !identity_.input.empty();
@@ -114,6 +117,9 @@ void Journal::append(std::string_view text, std::span<const BulkRow> rows) {
 }
 
 void Journal::finish() {
+  if (!identity_.input.empty() && !identity_.is_sample && rows_digest_.hex() != identity_.input) {
+    fail("the input changed while it was read, so {} may lack or repeat rows", output_.string());
+  }
   finished_ = true;
   save();
 }

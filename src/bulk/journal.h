@@ -23,6 +23,7 @@ class Journal {
   // From here on the output is this run's.
   void begin(std::string_view header);
   void append(std::string_view text, std::span<const BulkRow> rows);
+  // Throws InputError if the rows were not those that the input had at the start.
   void finish();
 
  private:

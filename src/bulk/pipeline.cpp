@@ -13,12 +13,16 @@ constexpr std::size_t kChunkRows = 64;
 constexpr std::size_t kChunkBytes = std::size_t{1} << 20;
 // Enough short rows for a GPU's next pass.
 constexpr std::size_t kChunksAhead = 8;
-constexpr std::size_t kPassesBehind = 2;
+// Enough for the writer to wait for a disk.
+constexpr std::size_t kPassesBehind = 8;
+// Bad rows and wide ones take memory without filling a pass.
+constexpr std::size_t kPassBytes = std::size_t{64} << 20;
 
 struct PreparedRows {
   std::vector<BulkRow> rows;
   std::vector<std::vector<ScoringTask>> tasks;
-  // Only a stalled input ends a pass early, so the passes over a file are the same on every run.
+  std::size_t bytes = 0;
+  // Otherwise timing never ends a pass, so the passes over a file are the same on every run.
   bool input_stalled = false;
 };
 
@@ -49,8 +53,8 @@ void read_rows(RowSource& source, const RowPrompter& prompter, const PipelineHoo
   std::size_t bytes = 0;
   const auto send = [&](bool stalled) {
     std::vector<std::vector<ScoringTask>> tasks = prompter.prepare(rows);
-    bytes = 0;
-    if (!out.send({std::exchange(rows, {}), std::move(tasks), stalled})) throw Abandoned();
+    if (!out.send({std::exchange(rows, {}), std::move(tasks), std::exchange(bytes, 0), stalled}))
+      throw Abandoned();
   };
   source.on_stall = [&] { send(true); };
   std::exception_ptr failure;
@@ -91,7 +95,9 @@ std::int64_t answer_rows(RowSource& source, const RowPrompter& prompter, Engine&
   Channel<PreparedRows> prepared(kChunksAhead);
   Channel<FinishedRows> finished(kPassesBehind);
   std::deque<BulkRow> open;
+  std::size_t open_bytes = 0;
   RowScorer scorer(engine, options, prompter.stems(), [&](std::vector<ScoredRow> scored) {
+    open_bytes = 0;
     FinishedRows done{.scored = std::move(scored)};
     for (; done.rows.size() < done.scored.size(); open.pop_front())
       done.rows.push_back(std::move(open.front()));
@@ -110,7 +116,8 @@ std::int64_t answer_rows(RowSource& source, const RowPrompter& prompter, Engine&
         open.push_back(std::move(chunk->rows[i]));
         scorer.add(std::move(chunk->tasks[i]));
       }
-      if (chunk->input_stalled) scorer.flush();
+      open_bytes += chunk->bytes;
+      if (chunk->input_stalled || open_bytes >= kPassBytes) scorer.flush();
       if (writer.wait_for(std::chrono::seconds(0)) == std::future_status::ready) throw Abandoned();
     }
     scorer.flush();

@@ -52,7 +52,12 @@ void RowPrompter::set_max_context(int max_context) {
 }
 
 std::size_t RowPrompter::bytes_of(const BulkRow& row) const {
-  return fixed_bytes_ + row.context.size() * forms_.size() * kBytesPerContextByte;
+  std::size_t bytes = fixed_bytes_ + row.context.size() * forms_.size() * kBytesPerContextByte;
+  for (const Json& cell : row.cells) {
+    bytes +=
+        sizeof(Json) + (cell.is_string() ? cell.get_ref<const std::string&>().size() : cell.dump().size());
+  }
+  return bytes;
 }
 
 int RowPrompter::longest_prompt(std::string_view context) const {

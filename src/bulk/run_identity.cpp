@@ -1,6 +1,7 @@
 #include "bulk/run_identity.h"
 
-#include "checkpoint/digest.h"
+#include "core/open_file.h"
+#include "decide/stored_format.h"
 #include "decide/workflow_json.h"
 
 namespace ratoon {
@@ -8,14 +9,6 @@ namespace {
 
 constexpr std::string_view kRecordFormat = "ratoon-progress";
 constexpr int kRecordVersion = 1;
-
-std::vector<std::string> strings_at(const Json& json, const Field& field, const std::string& key) {
-  const Json& list = field.member(json, key);
-  if (!list.is_array()) field[key].reject("must be an array, got {}", excerpt(list));
-  std::vector<std::string> strings;
-  for (const Json& entry : list) strings.push_back(field[key][strings.size()].string(entry));
-  return strings;
-}
 
 }  // namespace
 
@@ -54,6 +47,16 @@ Json read_record(const std::filesystem::path& output) {
   Json record = read_json(record_path(output));
   check_stored_format(record, Field(record_path(output).string()), kRecordFormat, kRecordVersion);
   return record;
+}
+
+Digest digest_of_start(const std::filesystem::path& output, std::uint64_t bytes) {
+  constexpr std::uint64_t kPiece = 1 << 20;
+  OpenFile file = OpenFile::for_reading(output);
+  Digest digest;
+  for (std::uint64_t done = 0; done < std::min(bytes, file.size()); done += kPiece) {
+    digest.add(file.read(std::min(kPiece, bytes - done)));
+  }
+  return digest;
 }
 
 }  // namespace ratoon

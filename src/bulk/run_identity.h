@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "checkpoint/digest.h"
 #include "decide/provenance.h"
 
 namespace ratoon {
@@ -26,5 +27,8 @@ std::filesystem::path record_path(const std::filesystem::path& output);
 // What a record starts with, and a whole one. Throws InputError for another kind of file.
 Json new_record();
 Json read_record(const std::filesystem::path& output);
+
+// Of so many of an output's first bytes, or of all if it is shorter.
+Digest digest_of_start(const std::filesystem::path& output, std::uint64_t bytes);
 
 }  // namespace ratoon

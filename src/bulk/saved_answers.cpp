@@ -13,7 +13,13 @@ RunIdentity identity_of_answers(const std::string& file, std::span<const Questio
     fail("--answers: {} must be JSON Lines from `decide --batch --output`, with its .progress file beside it",
          file);
   }
-  RunIdentity identity = RunIdentity::parse(read_record(file), Field(record_path(file).string()));
+  const Json record = read_record(file);
+  RunIdentity identity = RunIdentity::parse(record, Field(record_path(file).string()));
+  if (record.value("finished", Json()) != true)
+    fail("--answers: {} is unfinished; continue it with --resume", file);
+  if (record.value("output_digest", Json()) != digest_of_start(file, UINT64_MAX).hex()) {
+    fail("--answers: {} has changed since `decide` wrote it, so it is not known what made its answers", file);
+  }
   if (identity.workflow != RunIdentity::digest_of(questions))
     fail("--answers: {} was made with another workflow", file);
   if (!identity.calibration.empty())

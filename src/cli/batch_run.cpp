@@ -1,5 +1,7 @@
 #include "cli/batch_run.h"
 
+#include <fmt/format.h>
+
 #include <climits>
 #include <cmath>
 
@@ -19,31 +21,14 @@ SourceOptions with_gold(SourceOptions options, std::span<const Question> questio
   return options;
 }
 
+// A lone column's name never reaches the model.
+void check_columns(const Calibration& calibration, const std::vector<std::string>& columns) {
+  if (columns == calibration.columns || (columns.size() == 1 && calibration.columns.size() == 1)) return;
+  report(fmt::format(R"(warning: {} was fitted to contexts from --column "{}", and may not hold for others)",
+                     calibration.source(), fmt::join(calibration.columns, R"(" --column ")")));
+}
+
 }  // namespace
-
-FlagGroup batch_flags(BatchArguments& batch) {
-  TableOptions& table = batch.source.table;
-  return {
-      "Many rows",
-      {
-          name_flag("--batch", "FILE", batch.source.file, "CSV, TSV or JSON Lines; - is standard input"),
-          repeated_flag("--column", "NAME", batch.source.columns,
-                        "Holds the context; repeat it for several [text, context or the only one]"),
-          plain_flag("--truncate", batch.truncate, "Cut a row that is too long, and mark it"),
-          count_flag("--sample", batch.sample, "Try so many random rows, and project the time for all"),
-          name_flag("--format", "auto|csv|tsv|jsonl", table.format, "Of the input"),
-          name_flag("--delimiter", "CHAR", table.delimiter, "Between its cells [found from the file]"),
-          name_flag("--encoding", "NAME", table.encoding, "Of its text, such as shift_jis"),
-          count_flag("--cache-mb", batch.cache_mb, "Memory for the cache [by the model and the free memory]"),
-      }};
-}
-
-FlagGroup batch_engine_flags(EngineOptions& options) {
-  FlagGroup group = engine_flags(options);
-  // Saved states are part of --cache-mb.
-  std::erase_if(group.flags, [](const Flag& flag) { return flag.name == "--snapshot-budget-mb"; });
-  return group;
-}
 
 std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input,
                                   const Outputs& outputs) {
@@ -78,7 +63,10 @@ BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold g
   check_context_flag(setup.engine, checkpoint.architecture->max_positions());
   prompter_.set_max_context(checkpoint.context_bound(setup.engine));
   provenance_ = Provenance::of(checkpoint, setup.engine, setup.options);
-  if (setup.options.calibration) setup.options.calibration->require_made_with(provenance_);
+  if (const auto& calibration = setup.options.calibration) {
+    calibration->require_made_with(provenance_);
+    check_columns(*calibration, source_.context_columns());
+  }
   for (const auto& [flag, output] : outputs) protect_checkpoint(flag, output, checkpoint.folder);
 }
 

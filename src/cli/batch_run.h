@@ -1,22 +1,12 @@
 #pragma once
 
 #include "bulk/pipeline.h"
+#include "cli/batch_flags.h"
 #include "cli/decide_setup.h"
 #include "decide/decider.h"
 #include "decide/provenance.h"
 
 namespace ratoon {
-
-struct BatchArguments {
-  SourceOptions source;
-  bool truncate = false;
-  int sample = 0;
-  int cache_mb = 0;
-};
-
-FlagGroup batch_flags(BatchArguments& batch);
-// Those of the engine's that apply.
-FlagGroup batch_engine_flags(EngineOptions& options);
 
 // Files by their flag.
 using Outputs = std::map<std::string, std::string>;

@@ -11,6 +11,7 @@
 #include "cli/output_guard.h"
 #include "cli/progress_bar.h"
 #include "core/files.h"
+#include "decide/answers.h"
 #include "evaluate/evaluation.h"
 
 namespace ratoon {
@@ -31,6 +32,7 @@ struct GoldRun {
   Tally tally;
   Provenance provenance;
   std::string input_digest;
+  std::vector<std::string> columns;
   std::int64_t unlabelled = 0;
 };
 
@@ -53,7 +55,8 @@ GoldRun ask_the_model(const GoldArguments& arguments) {
   GoldRun run{.labelled = {setup.model, setup.workflow, batch.source().table().name(),
                            batch.probability_status(), batch.questions()},
               .provenance = batch.provenance(),
-              .input_digest = batch.input_digest()};
+              .input_digest = batch.input_digest(),
+              .columns = batch.source().context_columns()};
   const auto admit = [&](BulkRow& row) {
     const bool admitted = gold.admit(row);
     run.unlabelled += static_cast<int>(!admitted);
@@ -83,7 +86,8 @@ GoldRun read_saved_answers(const GoldArguments& arguments) {
   const GoldReader gold(questions);
   GoldRun run{.labelled = {provenance.model, setup.workflow, file, "", questions},
               .provenance = provenance,
-              .input_digest = saved.identity().input};
+              .input_digest = saved.identity().input,
+              .columns = saved.identity().columns};
   while (std::optional<BulkRow> row = saved.next()) {
     if (!gold.admit(*row)) {
       ++run.unlabelled;
@@ -95,8 +99,8 @@ GoldRun read_saved_answers(const GoldArguments& arguments) {
     run.tally.count(*row);
     gold.observe(*row, run.labelled);
   }
-  std::string& status = run.labelled.probability_status = saved.probability_status();
-  if (!corrections.empty() && status.starts_with("un")) status.erase(0, 2);
+  const std::string& status = saved.probability_status();
+  run.labelled.probability_status = corrections.empty() ? status : once_calibrated(status);
   return run;
 }
 
@@ -140,8 +144,12 @@ void run_calibrate(const GoldArguments& arguments) {
   const GoldRun run = answer_labelled_rows(arguments);
   const double target = arguments.target_error.value_or(kTargetError);
   Fitted fitted = calibrate(run.labelled, target, arguments.held_out.value_or(kHeldOut));
-  const Calibration calibration{run.provenance, Workflow(run.labelled.questions),
-                                std::move(fitted.corrections), target, run.input_digest};
+  const Calibration calibration{run.provenance,
+                                Workflow(run.labelled.questions),
+                                std::move(fitted.corrections),
+                                target,
+                                run.input_digest,
+                                run.columns};
   deliver_evaluation(fitted.held_out, calibration.to_json(), arguments, run.tally);
 }
 

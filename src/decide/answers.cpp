@@ -65,12 +65,15 @@ std::vector<Answer> answers_of(std::span<const Question> questions, std::span<co
 }
 
 std::string_view probability_status(std::span<const ScoringTask> tasks, const DecideOptions& options) {
-  if (std::ranges::any_of(tasks, [](const ScoringTask& task) { return longest_candidate(task) > 1; })) {
-    return options.calibration ? "calibrated_candidate_sequence_probabilities"
-                               : "uncalibrated_candidate_sequence_probabilities";
-  }
-  return options.calibration ? "calibrated_answer_token_probabilities"
-                             : "uncalibrated_answer_token_probabilities";
+  const bool sequences =
+      std::ranges::any_of(tasks, [](const ScoringTask& task) { return longest_candidate(task) > 1; });
+  const std::string_view raw =
+      sequences ? "uncalibrated_candidate_sequence_probabilities" : "uncalibrated_answer_token_probabilities";
+  return options.calibration ? once_calibrated(raw) : raw;
+}
+
+std::string_view once_calibrated(std::string_view raw_status) {
+  return raw_status.substr(raw_status.starts_with("un") ? 2 : 0);
 }
 
 Json answers_json(std::span<const Answer> answers) {

@@ -18,6 +18,7 @@ std::vector<Answer> answers_of(std::span<const Question> questions, std::span<co
                                const DecideOptions& options);
 
 std::string_view probability_status(std::span<const ScoringTask> tasks, const DecideOptions& options);
+std::string_view once_calibrated(std::string_view raw_status);
 
 // The "answers" of a result.
 Json answers_json(std::span<const Answer> answers);

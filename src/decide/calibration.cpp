@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/files.h"
+#include "decide/stored_format.h"
 #include "decide/workflow_json.h"
 
 namespace ratoon {
@@ -73,7 +74,8 @@ Calibration Calibration::parse(std::string_view text, const std::string& source)
       .provenance = Provenance::parse(root.member(file, "made_with"), root["made_with"]),
       .workflow = Workflow::parse(text, source),
       .target_error = number_within(root.member(file, "target_error"), root["target_error"], 0, 1),
-      .rows_digest = root["rows_digest"].string(root.member(file, "rows_digest"))};
+      .rows_digest = root["rows_digest"].string(root.member(file, "rows_digest")),
+      .columns = strings_at(file, root, "columns")};
   const Json& corrections = root.member(file, "corrections");
   const Field all = root["corrections"];
   all.require_object(corrections);
@@ -85,9 +87,13 @@ Calibration Calibration::parse(std::string_view text, const std::string& source)
 }
 
 std::string Calibration::to_json() const {
-  Json file = {{"format", kCalibrationFormat},      {"version", kCalibrationVersion},
-               {"made_with", provenance.to_json()}, {"target_error", target_error},
-               {"rows_digest", rows_digest},        {"questions", questions_json(workflow.questions())}};
+  Json file = {{"format", kCalibrationFormat},
+               {"version", kCalibrationVersion},
+               {"made_with", provenance.to_json()},
+               {"target_error", target_error},
+               {"rows_digest", rows_digest},
+               {"columns", columns},
+               {"questions", questions_json(workflow.questions())}};
   for (std::size_t i = 0; i < corrections.size(); ++i) {
     const Question& question = workflow.questions()[i];
     const auto& [temperature, biases, threshold] = corrections[i];

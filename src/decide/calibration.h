@@ -30,6 +30,7 @@ class Calibration {
   std::vector<Correction> corrections;  // for each of its questions
   double target_error = 0;              // that the thresholds are for
   std::string rows_digest;              // of the rows that it was fitted to
+  std::vector<std::string> columns;     // that formed their contexts
 
   // Messages start with `source`, which becomes the workflow's.
   static Calibration parse(std::string_view text, const std::string& source);

@@ -13,7 +13,7 @@ constexpr std::string_view kAlphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 // Whether one candidate is the start of another. Rejects two that are equal.
 bool any_is_prefix(const Candidates& candidates, const Field& criteria) {
-  const auto& [replies, tokens] = candidates;
+  const auto& [encoding, replies, tokens] = candidates;
   // Once sorted, a sequence stands directly before one that extends it.
   std::vector<std::size_t> order(tokens.size());
   std::iota(order.begin(), order.end(), 0);
@@ -44,12 +44,6 @@ void keep_distinct_starts(std::vector<std::vector<Token>>& all) {
 }
 
 }  // namespace
-
-AnswerEncoding encoding_for(const Question& question, AnswerEncoding wanted) {
-  const bool is_long_choice =
-      question.type() == QuestionType::choice && question.options().size() > kAlphabet.size();
-  return wanted == AnswerEncoding::automatic && !is_long_choice ? AnswerEncoding::letters : wanted;
-}
 
 CandidateEncoder::CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end_token)
     : tokenizer_(std::move(tokenizer)), end_token_(end_token) {
@@ -83,7 +77,23 @@ std::vector<std::string> CandidateEncoder::replies(const Question& question, int
 
 Candidates CandidateEncoder::encode(const Question& question, int first, const DecideOptions& options,
                                     const Field& criteria) const {
-  Candidates candidates{.replies = replies(question, first, options.answer_encoding)};
+  const auto in = [&](AnswerEncoding encoding) {
+    return spell(question, first, encoding, options.max_label_tokens, criteria);
+  };
+  if (options.answer_encoding != AnswerEncoding::automatic) return in(options.answer_encoding);
+  if (question.type() != QuestionType::choice || question.options().size() <= kAlphabet.size()) {
+    return in(AnswerEncoding::letters);
+  }
+  try {
+    return in(AnswerEncoding::automatic);
+  } catch (const InputError&) {
+    return in(AnswerEncoding::letters);  // which serve any labels
+  }
+}
+
+Candidates CandidateEncoder::spell(const Question& question, int first, AnswerEncoding encoding,
+                                   int max_tokens, const Field& criteria) const {
+  Candidates candidates{encoding, replies(question, first, encoding)};
   for (const std::string& reply : candidates.replies) {
     const std::vector<Token>& tokens = candidates.tokens.emplace_back(tokenizer_.encode_plain(reply));
     if (tokens.empty() || std::ranges::any_of(tokens, [&](Token t) { return tokenizer_.is_special(t); })) {
@@ -98,12 +108,12 @@ Candidates CandidateEncoder::encode(const Question& question, int first, const D
     }
     for (std::vector<Token>& tokens : candidates.tokens) tokens.push_back(*end_token_);
   }
-  if (options.answer_encoding == AnswerEncoding::automatic) keep_distinct_starts(candidates.tokens);
+  if (encoding == AnswerEncoding::automatic) keep_distinct_starts(candidates.tokens);
 
   for (std::size_t i = 0; i < candidates.tokens.size(); ++i) {
-    if (std::cmp_greater(candidates.tokens[i].size(), options.max_label_tokens)) {
+    if (std::cmp_greater(candidates.tokens[i].size(), max_tokens)) {
       criteria.reject("the answer {} has {} tokens, over the limit of {} (--max-label-tokens)",
-                      excerpt(candidates.replies[i]), candidates.tokens[i].size(), options.max_label_tokens);
+                      excerpt(candidates.replies[i]), candidates.tokens[i].size(), max_tokens);
     }
   }
   return candidates;

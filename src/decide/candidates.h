@@ -10,12 +10,9 @@
 
 namespace ratoon {
 
-// What a question's answers are, once `automatic` has had its say: it stays only where it means the start of
-// each label.
-AnswerEncoding encoding_for(const Question& question, AnswerEncoding wanted);
-
 // What the model may say to one question: an entry for each option, in the question's order.
 struct Candidates {
+  AnswerEncoding encoding;  // `automatic` only where it means the start of each label
   std::vector<std::string> replies;
   std::vector<std::vector<Token>> tokens;  // distinct, and none a prefix of another
 };
@@ -31,6 +28,8 @@ class CandidateEncoder {
                     const Field& criteria) const;
 
  private:
+  Candidates spell(const Question& question, int first, AnswerEncoding encoding, int max_tokens,
+                   const Field& criteria) const;
   std::vector<std::string> replies(const Question& question, int first, AnswerEncoding encoding) const;
 
   Tokenizer tokenizer_;

@@ -95,16 +95,14 @@ std::vector<BranchForm> Prompter::forms(std::span<const Question> questions, con
   std::vector<BranchForm> forms;
   for (const Question& question : questions) {
     if (options.calibration) options.calibration->correction_for(question);
-    DecideOptions own = options;
-    own.answer_encoding = encoding_for(question, options.answer_encoding);
     const Field criteria = Field(source)["questions"][question.name()]["criteria"];
     const int count = rotations(question, options);
     for (int rotation = 0; rotation < count; ++rotation) {
       const int first = rotation * static_cast<int>(question.options().size()) / count;
-      auto [replies, candidates] = encoder_.encode(question, first, own, criteria);
-      for (const std::vector<Token>& tokens : candidates) check_vocabulary(tokens, vocab_size_);
-      forms.push_back(
-          {question.name(), frame_question(question, first, replies, own), std::move(candidates)});
+      Candidates candidates = encoder_.encode(question, first, options, criteria);
+      for (const std::vector<Token>& tokens : candidates.tokens) check_vocabulary(tokens, vocab_size_);
+      Frame frame = frame_question(question, first, candidates.replies, candidates.encoding, options);
+      forms.push_back({question.name(), std::move(frame), std::move(candidates.tokens), candidates.encoding});
     }
   }
   return forms;
@@ -164,6 +162,7 @@ PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int m
   check_lengths(prepared, max_context);
   prepared.instruction_tokens = shared_start(unrelated_prompt_, prepared.tasks);
   prepared.first_part_tokens = shared_start(first_part, prepared.tasks);
+  for (std::size_t i = 0; i < prepared.tasks.size(); ++i) prepared.encodings.push_back(branches[i].encoding);
   return prepared;
 }
 

@@ -23,6 +23,7 @@ struct PreparedQuery {
   // same whatever comes last, be that the questions or the context. Each prompt is longer than both.
   int instruction_tokens = 0;
   int first_part_tokens = 0;
+  std::vector<AnswerEncoding> encodings;  // of each task
 };
 
 // One branch, short of its context.
@@ -30,6 +31,7 @@ struct BranchForm {
   std::string question;  // its name
   Frame frame;
   std::vector<std::vector<Token>> candidates;
+  AnswerEncoding encoding = AnswerEncoding::letters;
 };
 
 // One question's prompt does not fit.

@@ -44,25 +44,14 @@ void Provenance::require_same(const Provenance& now, std::string_view file) cons
         "{}",
         file, now.model, model == now.model ? "that name at the time" : model);
   }
+  for (const auto& [flag, value] : settings.items()) {
+    if (!now.settings.contains(flag)) fail("{}: was made with {}, which needs a newer Ratoon", file, flag);
+  }
   for (const auto& [flag, value] : now.settings.items()) {
     const std::string stored = settings.value(flag, "unknown");
     if (value == stored) continue;
     fail("{}: was made with {} {}, but this run has {} {}, which gives other probabilities", file, flag,
          stored, flag, value.get<std::string>());
-  }
-}
-
-void check_stored_format(const Json& file, const Field& root, std::string_view format, int newest_version) {
-  if (!file.is_object() || file.value("format", Json()) != format) {
-    root.reject(R"(is another kind of file: its "format" must be "{}")", format);
-  }
-  const Json& version = root.member(file, "version");
-  if (!version.is_number_integer() || version < 1) {
-    root["version"].reject("must be a positive integer, got {}", excerpt(version));
-  }
-  if (version > newest_version) {
-    root.reject("has version {}, and this program reads up to {}; use a newer Ratoon", excerpt(version),
-                newest_version);
   }
 }
 

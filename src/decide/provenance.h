@@ -29,7 +29,4 @@ struct Provenance {
 // A setting that is added here needs its old value in Provenance::parse, for the files that lack it.
 Json settings_of(const EngineOptions& engine, const DecideOptions& options);
 
-// Throws InputError unless the file is an object whose "format" is this, in a "version" that can be read.
-void check_stored_format(const Json& file, const Field& root, std::string_view format, int newest_version);
-
 }  // namespace ratoon

@@ -21,9 +21,8 @@ void for_each_question(const PreparedQuery& prepared, const auto& visit) {
   }
 }
 
-std::string_view encoding_of(const Question& question, AnswerEncoding wanted) {
+std::string_view encoding_of(const Question& question, AnswerEncoding encoding) {
   if (question.type() == QuestionType::noul) return "false_true";
-  const AnswerEncoding encoding = encoding_for(question, wanted);
   if (encoding == AnswerEncoding::automatic) return "distinct_label_starts";
   return encoding == AnswerEncoding::letters ? "option_ids" : "literal_label_tokens";
 }
@@ -81,7 +80,8 @@ Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, con
   Json branches;
   for_each_question(prepared, [&](const Question& question, std::span<const ScoringTask> tasks) {
     input_tokens.push_back(tasks[0].prompt.size());
-    encodings[question.name()] = encoding_of(question, prepared.options.answer_encoding);
+    encodings[question.name()] =
+        encoding_of(question, prepared.encodings[tasks.data() - prepared.tasks.data()]);
     branches[question.name()] = tasks.size();
     Json& lengths = answer_lengths[question.name()];
     for (const auto& candidate : tasks[0].candidates) lengths.push_back(candidate.size());

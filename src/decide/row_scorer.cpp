@@ -25,23 +25,22 @@ RowScorer::RowScorer(Engine& engine, const DecideOptions& options, std::vector<s
       on_done_(std::move(on_done)),
       pass_rows_(rows_of_a_pass(engine)),
       pass_(engine.new_pass()),
-      root_{stems[0], Sequence(engine.pool())} {
+      root_{stems[0], Sequence(engine.pool()), true} {
   for (std::vector<Token>& tokens : stems) {
     root_.tokens.resize(common_length(root_.tokens, tokens));
     stems_.push_back({std::move(tokens), Sequence(engine.pool())});
   }
+  choose_stems();
   hold_stems();
   flush();
 }
 
-void RowScorer::hold_stems() {
+void RowScorer::choose_stems() {
   // The rows keep enough of the cache to fill a pass.
   const CacheShape& cache = engine_.cache_shape();
   const int least_spare = std::min(2 * pass_rows_, cache.rows / 2);
   int spare_states = cache.states - 1 - std::max(kStatesOfARow, cache.states / 8);
   spare_rows_ = cache.rows - static_cast<int>(root_.tokens.size());
-  stems_left_out_ = 0;
-  feed(root_.held, root_.tokens);
   for (Stem& stem : stems_) {
     const int own = static_cast<int>(stem.tokens.size() - root_.tokens.size());
     if (own == 0) continue;
@@ -51,6 +50,14 @@ void RowScorer::hold_stems() {
     }
     spare_rows_ -= own;
     --spare_states;
+    stem.is_kept = true;
+  }
+}
+
+void RowScorer::hold_stems() {
+  feed(root_.held, root_.tokens);
+  for (Stem& stem : stems_) {
+    if (!stem.is_kept) continue;
     stem.held = root_.held;
     feed(stem.held, stem.tokens);
   }
@@ -63,18 +70,27 @@ void RowScorer::release_stems() {
   holds_stems_ = false;
 }
 
+int RowScorer::usable(const Stem& stem, std::span<const Token> tokens) const {
+  // A context's first character may have merged with the stem's last token, and a state cannot be cut back.
+  const int length = stem.is_kept ? common_length(stem.tokens, tokens) : 0;
+  return length < std::ssize(stem.tokens) && engine_.states() != nullptr ? 0 : length;
+}
+
 Sequence RowScorer::fork(const Stem& stem, std::span<const Token> tokens) {
-  // A context's first character may have merged with the stem's last token.
-  const int usable = std::min(common_length(stem.tokens, tokens), stem.held.length());
-  if (usable < stem.held.length() && engine_.states() != nullptr) return Sequence(engine_.pool());
+  const int length = holds_stems_ ? usable(stem, tokens) : 0;
+  if (length == 0) return Sequence(engine_.pool());
   Sequence start = stem.held;
-  start.truncate(usable);
+  start.truncate(length);
   return start;
 }
 
 void RowScorer::add(std::vector<ScoringTask> tasks) {
-  int longest = 0;
-  for (const ScoringTask& task : tasks) longest = std::max(longest, tokens_needed(task));
+  int longest = 0;  // of what a branch adds to the stems
+  for (std::size_t task = 0; task < tasks.size(); ++task) {
+    const std::span<const Token> prompt = tasks[task].prompt;
+    const int held = std::max(usable(root_, prompt), usable(stems_[task], prompt));
+    longest = std::max(longest, tokens_needed(tasks[task]) - held);
+  }
   if (longest > spare_rows_) release_stems();
   if (longest > 0 && longest <= spare_rows_ && !holds_stems_) hold_stems();
 

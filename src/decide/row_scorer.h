@@ -35,6 +35,7 @@ class RowScorer {
   struct Stem {
     std::vector<Token> tokens;
     Sequence held;
+    bool is_kept = false;
   };
   struct OpenRow {
     OpenRow(Engine& engine, std::vector<ScoringTask> all, const DecideOptions& options)
@@ -46,9 +47,11 @@ class RowScorer {
     std::string error;
   };
 
+  void choose_stems();
   void hold_stems();
   void release_stems();
-  // As much of the stem as `tokens` start with.
+  // How much of a prompt the stem can supply.
+  int usable(const Stem& stem, std::span<const Token> tokens) const;
   Sequence fork(const Stem& stem, std::span<const Token> tokens);
   // Extends the sequence to all of `tokens`.
   void feed(Sequence& sequence, std::span<const Token> tokens);

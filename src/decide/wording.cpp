@@ -82,9 +82,8 @@ std::string_view system_message() {
 std::string quoted_context(std::string_view context) { return as_json(context); }
 
 Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
-                     const DecideOptions& options) {
+                     AnswerEncoding encoding, const DecideOptions& options) {
   const PromptFormat format = options.prompt_format;
-  const AnswerEncoding encoding = options.answer_encoding;
   const bool json = format == PromptFormat::json;
   const std::string text = fmt::format("{} {}{}", question_heading(format),
                                        json ? as_json(question.instructions()) : question.instructions(),

@@ -24,7 +24,7 @@ std::string quoted_context(std::string_view context);
 // The options are shown from the one at `first` on. `replies` holds what the model should say for each, in
 // the question's own order.
 Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
-                     const DecideOptions& options);
+                     AnswerEncoding encoding, const DecideOptions& options);
 
 // What every frame of the layout that puts the context first starts with.
 Frame frame_no_question(PromptFormat format);

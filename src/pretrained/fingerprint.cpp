@@ -5,6 +5,7 @@
 #include "checkpoint/digest.h"
 #include "checkpoint/safetensors.h"
 #include "checkpoint/shard_index.h"
+#include "core/error.h"
 #include "core/files.h"
 #include "core/open_file.h"
 
@@ -35,6 +36,9 @@ std::string fingerprint(const Pretrained& checkpoint) {
     digest.add_part(exists(folder / name) ? read_text(folder / name) : "");
   }
   const std::string& replacement = checkpoint.options.chat_template;
+  if (!replacement.empty() && !std::filesystem::is_regular_file(replacement)) {
+    fail("--chat-template: must be an ordinary file for a batch or a calibration, which read it twice");
+  }
   digest.add_part(replacement.empty() ? "" : read_text(replacement));
 
   if (exists(folder / kWeightsFile)) {

@@ -66,8 +66,8 @@ void LineSource::end_line() {
 
   if (find_ill_formed(line.text) != std::string_view::npos) {
     line.text = repair_utf8(line.text);
-    line.error =
-        fmt::format("has bytes that are not {}; mend them, or name the file's --encoding", text_.encoding());
+    line.error = fmt::format("has bytes that are not {}; mend them, or name the file's --input-encoding",
+                             text_.encoding());
   }
   lines_.push_back(std::move(line));
 }

@@ -68,8 +68,8 @@ void refuse_binary(std::string_view head, std::string_view name) {
       std::ranges::count_if(head, [](unsigned char c) { return c < '\t' || (c > '\r' && c < ' '); });
   const bool noise = controls > 4 && controls * 20 > head.size() && find_ill_formed(head) < head.size();
   if (noise || head.find('\0') < head.find_first_of("\r\n")) {
-    fail("{}: is binary data, not CSV, TSV or JSON Lines; {}, or if it is text, name its --encoding", name,
-         kFromAnything);
+    fail("{}: is binary data, not CSV, TSV or JSON Lines; {}, or if it is text, name its --input-encoding",
+         name, kFromAnything);
   }
 }
 

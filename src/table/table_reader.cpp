@@ -39,7 +39,7 @@ struct TableHints {
 
   TableHints(const std::string& file, const TableOptions& options) : format(folded(options.format)) {
     if (format != "auto" && format != "csv" && format != "tsv" && format != "jsonl")
-      fail("--format: must be auto, csv, tsv or jsonl, got \"{}\"", options.format);
+      fail("--input-format: must be auto, csv, tsv or jsonl, got \"{}\"", options.format);
     const std::string extension = folded(std::filesystem::path(file).extension().string());
     named_as_csv = extension == ".csv" || extension == ".tsv";
     named_as_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
@@ -48,7 +48,7 @@ struct TableHints {
     if (options.delimiter.empty()) return;
     delimiters = {parse_delimiter(options.delimiter)};
     if (format == "jsonl" || (format == "tsv" && delimiters != "\t"))
-      fail("--delimiter does not go with --format {}", format);
+      fail("--delimiter does not go with --input-format {}", format);
     format = "csv";
   }
 };

@@ -60,8 +60,10 @@ void TextSource::use(const std::string& encoding) {
   const bool plain = !encoding.empty() && encoding.find('/') == std::string::npos;
   iconv_t opened = ::iconv_open("UTF-8", plain ? encoding.c_str() : "unknown");
   if (reinterpret_cast<std::intptr_t>(opened) == -1) {
-    fail("--encoding: \"{}\" is not known; give one that `iconv -l` lists, such as UTF-8 or WINDOWS-1252",
-         encoding);
+    fail(
+        "--input-encoding: \"{}\" is not known; give one that `iconv -l` lists, such as UTF-8 or "
+        "WINDOWS-1252",
+        encoding);
   }
   converter_.reset(opened);
 }
@@ -82,7 +84,7 @@ void TextSource::follow_survey() {
   if (survey_.is_other()) {
     fail(
         "{}: line {}: the text is neither UTF-8 nor Windows-1252; save the file as UTF-8, or name its "
-        "--encoding, such as WINDOWS-1250, WINDOWS-1251, SHIFT_JIS, GB18030, EUC-KR or MACINTOSH",
+        "--input-encoding, such as WINDOWS-1250, WINDOWS-1251, SHIFT_JIS, GB18030, EUC-KR or MACINTOSH",
         name(), survey_.first_foreign_line());
   }
   use(survey_.is_windows_1252() ? "WINDOWS-1252" : "UTF-8");

@@ -225,3 +225,9 @@ def test_refusals(desk, args, message):
     (desk.folder / "link.csv").hardlink_to(desk.folder / "in.csv")
     assert message in desk.refusal(*args)
     assert (desk.folder / "in.csv").read_text() == "text\nHello\n"
+
+
+def test_a_pipes_source_is_not_overwritten(desk):
+    desk.write("in.csv", "text\nHello\n")
+    assert "delete it first" in desk.refusal("--batch", "-", "--output", "in.csv", input="text\nHello\n")
+    assert (desk.folder / "in.csv").read_text() == "text\nHello\n"

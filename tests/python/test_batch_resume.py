@@ -110,3 +110,15 @@ def test_two_runs_cannot_write_one_output(stopped):
     with (stopped.folder / "out.csv").open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         assert "another run is writing" in stopped.refusal(*FLAGS, "--resume")
+
+
+def test_an_input_that_grows_meanwhile_is_noticed(desk, build):
+    desk.ask(q=noul())
+    desk.write("in.csv", table(["text", "notes"], [["Hello", "x" * 200]] * 2000))
+    command = [build / "ratoon", *map(str, desk.command(*FLAGS, "--layout", "questions-first"))]
+    with subprocess.Popen(command, cwd=desk.folder, stderr=subprocess.PIPE, text=True) as process:
+        assert " on cpu " in next(line for line in process.stderr if "GPU" not in line)
+        with (desk.folder / "in.csv").open("a") as file:
+            file.write("Late,x\n")
+        assert "changed while it was read" in process.stderr.read()
+    assert process.returncode == 2

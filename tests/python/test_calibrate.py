@@ -159,12 +159,15 @@ def test_gold_labels_as_people_write_them(desk):
         (["eval", "--batch", "few.csv"], "refund"),
         (["eval", "--answers", "raw.jsonl", "--debias"], "cannot be given together"),
         (["eval", "--answers", "raw.jsonl", "--workflow", "other.json"], "another workflow"),
+        (["eval", "--answers", "edited.jsonl"], "has changed since"),
         (["eval", "--answers", "in.csv"], "must be JSON Lines"),
         (["calibrate", "--answers", "raw.jsonl", "--output", "raw.jsonl.progress"], "would overwrite"),
         (["calibrate", "--answers", "raw.jsonl", "--report", "calibration.json"], "different files"),
     ],
 )
 def test_refusals(fitted, args, message):
+    shutil.copy(fitted.folder / "raw.jsonl.progress", fitted.folder / "edited.jsonl.progress")
+    fitted.write("edited.jsonl", (fitted.folder / "raw.jsonl").read_text().replace("Ticket", "Other"))
     fitted.write("few.csv", "text,team\nHello,other\n")
     fitted.write("other.json", {"questions": {"team": choice("a", "b")}})
     assert message in without_model(fitted, *args, status=2).stderr

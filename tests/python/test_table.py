@@ -211,15 +211,15 @@ def test_options_are_obeyed_and_checked(read):
         ("^", "^"),
     ]:
         assert read(saved(delimiter=mark), "--delimiter", value).cells == CELLS
-    assert read("a,b\tc\n1,2\t3\n", "--format", "tsv").cells == [{"a,b": "1,2", "c": "3"}]
-    assert read('"a"\n"b"\n', "--format", "csv", name="-").cells == [{"a": "b"}]
-    assert read('"a"\n"b"\n', "--format", "jsonl").texts == ["a", "b"]
-    wrong = [("--format", "xlsx"), ("--delimiter", ";;"), ("--delimiter", '"'), ("--delimiter", "t")]
-    for flag, value in wrong + [("--encoding", value) for value in ["", "klingon", "UTF-8//IGNORE"]]:
+    assert read("a,b\tc\n1,2\t3\n", "--input-format", "tsv").cells == [{"a,b": "1,2", "c": "3"}]
+    assert read('"a"\n"b"\n', "--input-format", "csv", name="-").cells == [{"a": "b"}]
+    assert read('"a"\n"b"\n', "--input-format", "jsonl").texts == ["a", "b"]
+    wrong = [("--input-format", "xlsx"), ("--delimiter", ";;"), ("--delimiter", '"'), ("--delimiter", "t")]
+    for flag, value in wrong + [("--input-encoding", value) for value in ["", "klingon", "UTF-8//IGNORE"]]:
         with refused(f"{flag}: "):
             read(CLEAN, flag, value)
-    with refused("--delimiter does not go with --format jsonl"):
-        read(CLEAN, "--format", "jsonl", "--delimiter", ",")
+    with refused("--delimiter does not go with --input-format jsonl"):
+        read(CLEAN, "--input-format", "jsonl", "--delimiter", ",")
 
 
 def test_a_row_of_another_width_is_bad_and_keeps_its_cells(read):
@@ -309,7 +309,7 @@ def test_other_encodings_must_be_named(read, encoding, text):
     content = "\r\n".join(["text", "plain", text, text, text]).encode(encoding)
     with refused("line 3: the text is neither UTF-8 nor Windows-1252"):
         read(content)
-    assert read(content, "--encoding", encoding).texts == ["plain", text, text, text]
+    assert read(content, "--input-encoding", encoding).texts == ["plain", text, text, text]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16be"])

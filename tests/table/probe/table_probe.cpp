@@ -1,4 +1,5 @@
-// table_probe FILE [--column NAME]... [--format NAME] [--delimiter CHAR] [--encoding NAME] [--stalls N]
+// table_probe FILE [--column NAME]... [--input-format NAME] [--delimiter CHAR] [--input-encoding NAME]
+// [--stalls N]
 //   Prints a line of JSON about the table, and then one for each row. Gives up at the Nth stall.
 // table_probe --write DELIMITER
 //   Turns each line of standard input, a JSON array, into a record of CSV.
@@ -26,9 +27,9 @@ void print_rows(const std::vector<std::string>& args) {
   for (std::size_t i = 1; i < args.size(); i += 2) {
     const std::string& value = args.at(i + 1);
     if (args[i] == "--column") options.wanted.push_back(value);
-    if (args[i] == "--format") options.format = value;
+    if (args[i] == "--input-format") options.format = value;
     if (args[i] == "--delimiter") options.delimiter = value;
-    if (args[i] == "--encoding") options.encoding = value;
+    if (args[i] == "--input-encoding") options.encoding = value;
     if (args[i] == "--stalls") stalls = std::stoi(value);
   }
   options.on_stall = [&] {
