@@ -12,9 +12,9 @@ from decide_fixtures import CONTEXT, EXAMPLES, POSITIONS, QUESTIONS, choice, nou
 pytest_plugins = ["decide_fixtures"]
 
 METADATA = """mode device dtype quantised_weights scoring_dtype attention model_revision prompt_format
-temperature branch_batch_size max_context memory_bytes shared_prefix_tokens question_input_tokens
-computed_tokens forward_calls generated_tokens answer_encoding answer_token_lengths cache_storage
-preparation_ms prefill_ms branch_and_scoring_ms total_ms optimizations"""
+layout rotations temperature branch_batch_size max_context memory_bytes shared_prefix_tokens
+question_input_tokens computed_tokens forward_calls generated_tokens answer_encoding answer_token_lengths
+cache_storage preparation_ms prefill_ms branch_and_scoring_ms total_ms optimizations"""
 OPTIMIZATIONS = """efficient_cache cuda_graphs fused_kernels shared_attention shared_branch_batches
 short_branch_batches shared_fallback specialize_short length_aware reordered padded_branch_tokens_before
 padded_branch_tokens_after graph_stats graph_entries graph_fallback kernel_fallbacks"""
@@ -256,4 +256,5 @@ def test_the_manual_has_every_flag_of_the_help(ratoon):
 
     flags = flags_in(ratoon("decide", "--help").stdout)
     assert "--[no-]cuda-graphs" in flags
-    assert flags - flags_in((EXAMPLES.parent / "docs/decide.md").read_text()) == set()
+    pages = [EXAMPLES.parent / f"docs/{name}.md" for name in ("decide", "bulk", "tables")]
+    assert flags - flags_in("".join(page.read_text() for page in pages)) == set()

@@ -77,6 +77,12 @@ def test_the_wording_that_calibrations_are_fitted_to(desk):
     )
 
 
+@pytest.mark.parametrize(("encoding", "lines"), [("letters", "A. a\nB. b: x"), ("labels", "a\nb: x")])
+def test_a_description_that_repeats_its_label_is_left_out(desk, encoding, lines):
+    desk.ask(q=choice() | {"criteria": {"a": "a", "b": "x"}})
+    assert f"Options:\n{lines}\n" in shown(desk, "--context", "Hi", "--answer-encoding", encoding)["q"][0]
+
+
 def test_labels_are_their_own_candidates(desk):
     desk.ask(**QUESTIONS, nested=choice("x", "x!", "y"))
     prompts = shown(desk, "--context", CONTEXT, "--answer-encoding", "labels")
@@ -94,7 +100,8 @@ def test_special_tokens_in_data_stay_text(desk, layout):
     special = {token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special}
 
     def special_tokens(text):
-        desk.ask(q={"type": "choice", "instructions": text, "criteria": {text: text, "other": text}})
+        criteria = {text: f"{text}!", "other": text}
+        desk.ask(q={"type": "choice", "instructions": text, "criteria": criteria})
         request = desk.write(
             "request.json", {"context": text, "messages": [{"role": "system", "content": text}]}
         )
