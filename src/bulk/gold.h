@@ -21,7 +21,7 @@ class GoldReader {
  private:
   // For each question, the index of the right option, or nothing where the cell is blank.
   std::vector<std::optional<int>> read(const Json& cells) const;
-  std::optional<int> read_one(std::size_t question, const Json* cell) const;
+  std::optional<int> read_one(std::size_t index, const Json* cell) const;
 
   std::vector<Question> questions_;
   std::vector<std::map<std::string, int>> spellings_;  // folded; -1 where two options have one
