@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "decide/scoring.h"
+#include "decide/wording.h"
 
 namespace ratoon {
 namespace {
@@ -94,8 +95,10 @@ Candidates CandidateEncoder::encode(const Question& question, int first, const D
 Candidates CandidateEncoder::spell(const Question& question, int first, AnswerEncoding encoding,
                                    int max_tokens, const Field& criteria) const {
   Candidates candidates{encoding, replies(question, first, encoding)};
+  const std::string ending(encoding == AnswerEncoding::automatic ? kAfterLabel : "");
   for (const std::string& reply : candidates.replies) {
-    const std::vector<Token>& tokens = candidates.tokens.emplace_back(tokenizer_.encode_plain(reply));
+    const std::vector<Token>& tokens =
+        candidates.tokens.emplace_back(tokenizer_.encode_plain(reply + ending));
     if (tokens.empty() || std::ranges::any_of(tokens, [&](Token t) { return tokenizer_.is_special(t); })) {
       criteria.reject("this model has no ordinary tokens for the answer {}", excerpt(reply));
     }

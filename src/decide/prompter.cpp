@@ -85,8 +85,11 @@ Prompter::Prompter(Tokenizer tokenizer, ChatTemplate chat_template, int vocab_si
 
 Prompt Prompter::render(const Frame& frame, std::string_view quoted) const {
   const std::string user_turn = fmt::format("{}{}{}", frame.before, quoted, frame.after);
-  if (has_system_role_) return render_chat(chat_template_, system_message(), user_turn);
-  return render_chat(chat_template_, "", fmt::format("{}\n\n{}", system_message(), user_turn));
+  Prompt prompt = has_system_role_
+                      ? render_chat(chat_template_, system_message(), user_turn)
+                      : render_chat(chat_template_, "", fmt::format("{}\n\n{}", system_message(), user_turn));
+  prompt.append_markup(frame.reply);
+  return prompt;
 }
 
 std::vector<BranchForm> Prompter::forms(std::span<const Question> questions, const std::string& source,

@@ -65,11 +65,12 @@ Frame join_parts(std::string_view question, PromptFormat format, PromptLayout la
   const bool json = format == PromptFormat::json;
   const std::string_view opening = json ? "{" : "";
   const std::string_view joint = json ? ", " : "\n\n";
-  const auto [before, after] = frame_context(format);
+  const Frame context = frame_context(format);
   if (layout == PromptLayout::questions_first) {
-    return {fmt::format("{}{}{}{}", opening, question, joint, before), after};
+    return {fmt::format("{}{}{}{}", opening, question, joint, context.before), context.after};
   }
-  return {fmt::format("{}{}", opening, before), fmt::format("{}{}{}", after, joint, question)};
+  return {fmt::format("{}{}", opening, context.before),
+          fmt::format("{}{}{}", context.after, joint, question)};
 }
 
 }  // namespace
@@ -90,6 +91,8 @@ Frame frame_question(const Question& question, int first, std::span<const std::s
                                        options_part(question, first, replies, format, encoding));
   Frame frame = join_parts(text, format, options.layout);
   frame.after += fmt::format("{}\n{}", json ? "}" : "", answer_line(question, first, replies, encoding));
+  // Left to itself, a model opens with a sentence, and the labels that start like one win.
+  if (encoding == AnswerEncoding::automatic) frame.reply = kBeforeLabel;
   return frame;
 }
 

@@ -13,9 +13,13 @@ namespace ratoon {
 // One message serves every type of question, so that it can be shared too.
 std::string_view system_message();
 
+// With many options the model's turn is begun for it, and it only fills in the label.
+constexpr std::string_view kBeforeLabel = "The best option is \"", kAfterLabel = "\".";
+
 // A user's turn, with a gap for the quoted context.
 struct Frame {
   std::string before, after;
+  std::string_view reply{};  // how the model's turn is begun for it
 };
 
 // As a JSON string: it stays on one line, and its end cannot be mistaken.

@@ -61,8 +61,11 @@ def test_by_default_many_options_answer_with_the_start_of_their_labels(desk):
     alike = ["z" * 70 + label for label in labels]
     desk.ask(many=choice(*labels), few=choice(*labels[:26]), alike=choice(*alike))
     prompts = shown(desk, "--context", CONTEXT)
-    assert prompts["many"][1:] == ["q!z", "q!j", "q!<|im_end|>", *"ABCDEFGHIJKLMNPRSTUVWXYZ"]
+    assert prompts["many"][1:] == ["q!z", "q!j", 'q!"', *"ABCDEFGHIJKLMNPRSTUVWXYZ"]
     assert "\nq!z-long: x\n" in prompts["many"][0]
+    assert prompts["many"][0].endswith(
+        '\nAnswer with the label of the best option.<|im_end|>\n<|im_start|>assistant\nThe best option is "'
+    )
     encodings = desk.decide()["metadata"]["answer_encoding"]
     assert encodings == {"many": "distinct_label_starts", "few": "option_ids", "alike": "option_ids"}
 
