@@ -25,12 +25,10 @@ Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& 
   open_output();
   if (file_->size() == 0) return;
   if (!fs::exists(path_)) {
-    // It may be the very file that feeds the pipe.
-    if (!resume && identity_.input.empty()) {
-      fail(
-          "--output: {} exists and is no earlier run's, so input from a pipe will not overwrite it; delete "
-          "it first",
-          output_.string());
+    // It may be the very file that feeds the pipe, or a whole run that was copied here.
+    if (!resume && (identity_.input.empty() || identity_.is_sample)) {
+      fail("--output: {} exists and is no earlier run's, so {} will not overwrite it; delete it first",
+           output_.string(), identity_.is_sample ? "a sample" : "input from a pipe");
     }
     if (!resume) return;
     fail("--resume: {} has no {} beside it to say how far it got", output_.string(),

@@ -45,13 +45,17 @@ std::string context_from(const Json& cells, std::span<const std::string> columns
 void add_row(Digest& digest, const TableRow& row) { digest.add_part(row.cells.dump()); }
 
 RowSource::RowSource(SourceOptions options)
-    : options_(std::move(options)), table_(options_.file, table_options()) {
-  if (options_.columns.empty()) options_.columns = {obvious_column()};
+    : options_(std::move(options)),
+      table_(options_.file, table_options()),
+      guessed_(options_.columns.empty()) {
+  if (guessed_) options_.columns = {obvious_column()};
 }
 
 TableOptions RowSource::table_options() {
   for (const std::string& column : options_.columns) {
     require_utf8(column, "--column");
+    if (has_name({options_.columns.data(), &column}, column))
+      fail("--column: {} is given twice", excerpt(column));
     if (has_name(options_.gold, column)) {
       fail("--column: {} holds a question's gold labels, so it cannot be part of the context",
            excerpt(column));
@@ -74,6 +78,17 @@ std::string RowSource::obvious_column() const {
   if (others.size() == 1) return others[0];
   fail("{}: name the column that holds the text with --column; it has {}", table_.name(),
        others.empty() ? "none to choose from" : fmt::format(R"("{}")", fmt::join(others, R"(", ")")));
+}
+
+// The guess saw only the first line's keys.
+void RowSource::check_guess(const Json& cells) const {
+  const std::string& guess = options_.columns[0];
+  const bool is_usual = folded(guess) == "text" || folded(guess) == "context";
+  for (const auto& [key, value] : cells.items()) {
+    if (folded(key) == folded(guess) || has_name(options_.gold, key)) continue;
+    if (is_usual && folded(key) != "text" && folded(key) != "context") continue;
+    fail("the text may be in {} or in {}; name one with --column", excerpt(guess), excerpt(key));
+  }
 }
 
 std::optional<Survey> RowSource::survey() const {
@@ -117,7 +132,9 @@ std::optional<BulkRow> RowSource::next() {
   if (!read) return {};
   BulkRow row{std::move(*read)};
   try {
-    if (row.error.empty()) row.context = context_from(row.cells, options_.columns);
+    if (!row.error.empty()) return row;
+    row.context = context_from(row.cells, options_.columns);
+    if (guessed_ && table_.is_json_lines()) check_guess(row.cells);
   } catch (const InputError& error) {
     row.reject(error.what());
   }

@@ -40,6 +40,7 @@ class RowSource {
 
   const TableReader& table() const { return table_; }
   const std::vector<std::string>& context_columns() const { return options_.columns; }
+  bool guessed_the_column() const { return guessed_; }
 
   // Reads the file once more, apart from `next`. A pipe cannot be.
   std::optional<Survey> survey() const;
@@ -54,10 +55,12 @@ class RowSource {
  private:
   TableOptions table_options();
   std::string obvious_column() const;
+  void check_guess(const Json& cells) const;
   std::optional<TableRow> next_of_sample();
 
   SourceOptions options_;
   TableReader table_;
+  bool guessed_;
   std::optional<std::deque<TableRow>> sample_;
 };
 

@@ -83,6 +83,8 @@ Tally BatchRun::run(Tally tally, const PipelineHooks& hooks) {
   Engine engine(*model_.checkpoint.architecture, *model_.checkpoint.open_weights(options), options,
                 Engine::Drafts::no, SharedCache{batch_.cache_mb, 0, INT_MAX});
   announce(setup_.model, options, engine.status());
+  if (source_.guessed_the_column())
+    note(fmt::format("the text is in {}\n", excerpt(source_.context_columns()[0])));
   prompter_.set_max_context(engine.max_context());
 
   std::optional<ProgressBar> progress;
@@ -124,8 +126,11 @@ void BatchRun::summarise(const Tally& before, const Tally& after, std::int64_t t
     return with_commas(std::llround(static_cast<double>(count) / seconds));
   };
   const std::int64_t rows = after.rows - before.rows;
-  std::string text = fmt::format("{} in {}: {} a minute, {} new tokens a second", count_of_rows(rows),
-                                 time_in_words(seconds), a_second(60 * rows), a_second(tokens));
+  std::string text = count_of_rows(rows);
+  if (rows > 0) {
+    text += fmt::format(" in {}: {} a minute, {} new tokens a second", time_in_words(seconds),
+                        a_second(60 * rows), a_second(tokens));
+  }
   if (before.rows > 0) text += fmt::format("; {} had been done", with_commas(before.rows));
   if (after.truncated > 0) text += fmt::format("; {} truncated", with_commas(after.truncated));
   note(text + "\n");

@@ -25,6 +25,7 @@ struct GoldArguments {
   BatchArguments batch;
   std::optional<double> target_error, held_out;
   std::string answers, output, report;
+  bool fits = false;
 };
 
 struct GoldRun {
@@ -48,9 +49,20 @@ Outputs outputs_of(const GoldArguments& arguments) {
   return outputs;
 }
 
+// The table behind --answers is no input here, yet its labels are what costs most to lose.
+void protect_other_files(const GoldArguments& arguments) {
+  check_replaces_own_kind("--report", arguments.report, "a report", "<title>Ratoon ");
+  if (arguments.fits) {
+    check_replaces_own_kind("--output", arguments.output, "a calibration", R"("ratoon-calibration")");
+  } else {
+    check_replaces_own_kind("--output", arguments.output, "a file of metrics", R"("workflow": ")");
+  }
+}
+
 GoldRun ask_the_model(const GoldArguments& arguments) {
   const DecideSetup& setup = arguments.setup;
   BatchRun batch(setup, arguments.batch, BatchRun::Gold::yes, outputs_of(arguments));
+  protect_other_files(arguments);
   const GoldReader gold(batch.questions());
   GoldRun run{.labelled = {setup.model, setup.workflow, batch.source().table().name(),
                            batch.probability_status(), batch.questions()},
@@ -75,6 +87,7 @@ GoldRun read_saved_answers(const GoldArguments& arguments) {
   const Outputs outputs = outputs_of(arguments);
   for (const auto& [flag, output] : outputs) check_output(flag, output, {{record_path(file).string()}});
   const std::vector<Question> questions = begin_batch(setup, file, outputs);
+  protect_other_files(arguments);
   SavedAnswers saved(file, questions);
   const Provenance& provenance = saved.identity().provenance;
   std::vector<Correction> corrections;
@@ -132,7 +145,7 @@ void deliver_evaluation(const Evaluation& evaluation, std::string_view for_outpu
 void run_eval(const GoldArguments& arguments) {
   const GoldRun run = answer_labelled_rows(arguments);
   const Calibration* calibration = arguments.setup.options.calibration.get();
-  if (calibration != nullptr && !run.input_digest.empty() && run.input_digest == calibration->rows_digest) {
+  if (calibration != nullptr && !run.input_digest.empty() && run.input_digest == calibration->input_digest) {
     report("warning: the calibration was fitted to this file, so these figures flatter it");
   }
   const double target =
@@ -190,6 +203,7 @@ Command eval_command() {
 Command calibrate_command() {
   const auto arguments = std::make_shared<GoldArguments>();
   arguments->output = "calibration.json";
+  arguments->fits = true;
   return gold_command({.name = "calibrate",
                        .summary = "Fit a workflow's probabilities to gold labels",
                        .example = "ratoon calibrate --workflow examples/refund.json --batch labelled.csv",

@@ -29,6 +29,16 @@ void check_output(std::string_view flag, const std::string& output, std::span<co
   }
 }
 
+void check_replaces_own_kind(std::string_view flag, const std::string& output, std::string_view kind,
+                             std::string_view mark) {
+  constexpr std::size_t kStart = 1 << 14;
+  std::error_code error;
+  if (output.starts_with("/dev/") || !fs::is_regular_file(output, error)) return;
+  const std::string start = OpenFile::for_reading(output).read(kStart);
+  if (start.empty() || start.find(mark) != std::string::npos) return;
+  fail("{}: {} exists and is not {}; delete it first, or name another file", flag, output, kind);
+}
+
 void check_writable(const std::string& output) {
   fs::path nearest = fs::absolute(output);
   while (!fs::exists(nearest)) nearest = nearest.parent_path();

@@ -74,7 +74,7 @@ Calibration Calibration::parse(std::string_view text, const std::string& source)
       .provenance = Provenance::parse(root.member(file, "made_with"), root["made_with"]),
       .workflow = Workflow::parse(text, source),
       .target_error = number_within(root.member(file, "target_error"), root["target_error"], 0, 1),
-      .rows_digest = root["rows_digest"].string(root.member(file, "rows_digest")),
+      .input_digest = root["input_digest"].string(root.member(file, "input_digest")),
       .columns = strings_at(file, root, "columns")};
   const Json& corrections = root.member(file, "corrections");
   const Field all = root["corrections"];
@@ -91,7 +91,7 @@ std::string Calibration::to_json() const {
                {"version", kCalibrationVersion},
                {"made_with", provenance.to_json()},
                {"target_error", target_error},
-               {"rows_digest", rows_digest},
+               {"input_digest", input_digest},
                {"columns", columns},
                {"questions", questions_json(workflow.questions())}};
   for (std::size_t i = 0; i < corrections.size(); ++i) {

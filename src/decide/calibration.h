@@ -29,7 +29,7 @@ class Calibration {
   Workflow workflow;
   std::vector<Correction> corrections;  // for each of its questions
   double target_error = 0;              // that the thresholds are for
-  std::string rows_digest;              // of the rows that it was fitted to
+  std::string input_digest;             // of the rows that it was fitted to
   std::vector<std::string> columns;     // that formed their contexts
 
   // Messages start with `source`, which becomes the workflow's.

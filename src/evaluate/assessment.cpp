@@ -87,10 +87,10 @@ void add_automation(Assessment& result, std::span<const Cutoff> cutoffs, double 
   Figures& figures = result.figures;
   const auto share = [&](const Cutoff& cutoff) { return static_cast<double>(cutoff.rows) / result.rows; };
   const std::optional<Cutoff> best = best_cutoff(cutoffs, target_error);
-  figures.automated_share = best ? share(*best) : 0;
+  figures.best_share = best ? share(*best) : 0;
   if (best) {
-    figures.automated_error = best->error();
-    figures.threshold = best->threshold;
+    figures.best_error = best->error();
+    figures.best_threshold = best->threshold;
   }
   if (applied) {
     const auto fitted = applied->threshold ? cutoff_at(cutoffs, *applied->threshold) : std::nullopt;

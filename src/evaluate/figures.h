@@ -15,7 +15,7 @@ struct Figures {
   std::optional<double> auroc, yes_f1;        // of a noul
   std::optional<double> mean_absolute_error;  // of a score
   std::optional<double> brier, log_loss, calibration_error;
-  std::optional<double> automated_share, automated_error, threshold;   // the best on these rows
+  std::optional<double> best_share, best_error, best_threshold;        // the best on these rows
   std::optional<double> fitted_share, fitted_error, fitted_threshold;  // by a calibration's threshold
 };
 
@@ -42,9 +42,9 @@ inline constexpr auto kMeasures = std::to_array<Measure>({
     {&Figures::brier, "brier", "Brier score"},
     {&Figures::log_loss, "log_loss", "Log loss"},
     {&Figures::calibration_error, "calibration_error", "Calibration error"},
-    {&Figures::automated_share, "automated_share", "Automated at best", Measure::Unit::share},
-    {&Figures::automated_error, "automated_error", "Error at best", Measure::Unit::share},
-    {&Figures::threshold, "threshold", "Best threshold", Measure::Unit::threshold},
+    {&Figures::best_share, "best_share", "Automated at best", Measure::Unit::share},
+    {&Figures::best_error, "best_error", "Error at best", Measure::Unit::share},
+    {&Figures::best_threshold, "best_threshold", "Best threshold", Measure::Unit::threshold},
     {&Figures::fitted_share, "fitted_share", "Automated as fitted", Measure::Unit::share, true},
     {&Figures::fitted_error, "fitted_error", "Error as fitted", Measure::Unit::share, true},
     {&Figures::fitted_threshold, "fitted_threshold", "Fitted threshold", Measure::Unit::threshold, true},

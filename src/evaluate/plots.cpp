@@ -118,8 +118,8 @@ std::string automation_plot(const Assessment& assessment, double target_error) {
              fmt::format("{} automated, {} of them wrong", show_share(*share), show_share(*error)));
   };
   const Figures& figures = assessment.figures;
-  mark("best", Plot::kLeft, "○ Best threshold:", figures.threshold, figures.automated_share,
-       figures.automated_error);
+  mark("best", Plot::kLeft, "○ Best threshold:", figures.best_threshold, figures.best_share,
+       figures.best_error);
   if (figures.fitted_share) {
     mark("fitted", Plot::x(0.62), "● Fitted:", figures.fitted_threshold, figures.fitted_share,
          figures.fitted_error);

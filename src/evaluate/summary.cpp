@@ -9,6 +9,8 @@
 namespace ratoon {
 namespace {
 
+constexpr double kFlatTemperature = 100;
+
 // Few enough for a terminal's width.
 std::vector<const Measure*> summary_measures(const Findings& findings) {
   std::vector keys = {&Figures::accuracy, &Figures::majority_accuracy, &Figures::macro_f1,
@@ -18,7 +20,7 @@ std::vector<const Measure*> summary_measures(const Findings& findings) {
   if (findings.is_calibrated()) {
     keys.insert(keys.end(), {&Figures::fitted_share, &Figures::fitted_error, &Figures::fitted_threshold});
   } else {
-    keys.insert(keys.end(), {&Figures::automated_share, &Figures::threshold});
+    keys.insert(keys.end(), {&Figures::best_share, &Figures::best_threshold});
   }
   std::vector<const Measure*> measures;
   for (const Measure& measure : kMeasures) {
@@ -79,6 +81,10 @@ std::vector<std::string> threshold_notes(const Findings& findings) {
     notes.push_back(
         fmt::format("A fitted threshold is meant to leave at most {:g}% of the automated rows wrong.",
                     100 * *findings.fitted_target));
+    if (findings.target_error != *findings.fitted_target) {
+      notes.push_back(fmt::format("For {:g}%, calibrate again: here that moves only the best threshold.",
+                                  100 * findings.target_error));
+    }
     const auto lacks = [](const QuestionFindings& found) { return !found.result.figures.fitted_threshold; };
     if (std::ranges::any_of(findings.questions, lacks)) {
       notes.emplace_back("Where the rows could not vouch for one, every answer needs review.");
@@ -89,6 +95,12 @@ std::vector<std::string> threshold_notes(const Findings& findings) {
                     100 * findings.target_error));
     notes.emplace_back(
         "It is optimistic, being chosen on the rows that measure it. Calibrate to get one for new rows.");
+  }
+  for (std::size_t i = 0; i < findings.questions.size(); ++i) {
+    if (findings.questions[i].temperature < kFlatTemperature) continue;
+    notes.push_back(
+        fmt::format("The model told nothing about {}: its answers follow the labels' frequencies.",
+                    without_controls(findings.run.questions[i].name(), "")));
   }
   const auto is_lopsided = [&](const QuestionFindings& found) { return findings.is_lopsided(found); };
   if (std::ranges::any_of(findings.questions, is_lopsided)) {

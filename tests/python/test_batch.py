@@ -139,6 +139,14 @@ def test_a_table_has_the_inputs_columns_and_no_formula(desk):
     assert read_table(desk, delimiter=";")[0]["refund_noul"] == first["refund_noul"].replace(".", ",")
 
 
+@pytest.mark.parametrize("key", ["id", "context"])
+def test_a_first_line_that_lacks_the_text_does_not_choose_for_the_rest(desk, key):
+    rows = [{key: "1"}, {key: "2", "text": "Refund me"}]
+    lines, notes = batch(desk, "-", status=2, input="".join(json.dumps(row) + "\n" for row in rows))
+    assert f'the text is in "{key}"' in notes
+    assert f'may be in "{key}" or in "text"; name one with --column' in lines[1]["error"]
+
+
 def test_a_table_keeps_keys_that_only_later_lines_have(desk):
     batch(desk, "-", "--output", "out.tsv", input='{"text": "a", "n": [1]}\n{"late": true, "text": "b"}\n')
     rows = read_table(desk, "out.tsv", delimiter="\t")
@@ -213,6 +221,8 @@ def test_ten_times_the_rows_take_no_more_memory(desk, build):
         (["--batch", "in.csv", "--mode", "independent"], "cannot be given together"),
         (["--batch", "in.csv", "--context", "x"], "cannot be given together"),
         (["--batch", "in.csv", "--column", "nope"], "nope"),
+        (["--batch", "in.csv", "--column", "text", "--column", "TEXT"], "is given twice"),
+        (["--batch", "two.csv", "--column", "a", "--sample", "1", "--output", "in.csv"], "delete it first"),
         (["--batch", "in.csv", "--max-input-tokens", "9"], "with the shortest context"),
         (["--batch", "two.csv"], 'with --column; it has "a", "b"'),
         (["--context", "x", "--truncate"], "--truncate needs --batch"),

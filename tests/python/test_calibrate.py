@@ -129,6 +129,36 @@ def test_damaged_calibrations_are_refused(fitted):
         assert message in fitted.refusal("--context", "Hi", *CALIBRATED)
 
 
+def test_a_result_replaces_only_its_own_kind(fitted):
+    writers = {
+        "report.html": ["eval", "--report"],
+        "held_out.json": ["eval", "--output"],
+        "calibration.json": ["calibrate", "--output"],
+    }
+    for own, (command, flag) in writers.items():
+        without_model(fitted, command, "--answers", "raw.jsonl", flag, own)
+        for other in {"in.csv", *writers} - {own}:
+            content = (fitted.folder / other).read_bytes()
+            run = without_model(fitted, command, "--answers", "raw.jsonl", flag, other, status=2)
+            assert "delete it first" in run.stderr
+            assert (fitted.folder / other).read_bytes() == content
+
+
+def test_another_target_does_not_move_a_fitted_threshold(fitted):
+    run = without_model(fitted, "eval", "--answers", "raw.jsonl", *CALIBRATED, "--target-error", 0.02)
+    assert "at most 35%" in run.stderr
+    assert "For 2%, calibrate again" in run.stderr
+
+
+def test_a_question_that_the_model_cannot_answer_is_named(fitted):
+    run = without_model(fitted, "calibrate", "--answers", "raw.jsonl")
+    flat = {
+        name for name, found in json.loads(run.stdout)["questions"].items() if found["temperature"] >= 100
+    }
+    assert flat
+    assert flat == {name for name in QUESTIONS if f"told nothing about {name}:" in run.stderr}
+
+
 def test_gold_labels_as_people_write_them(desk):
     def metrics(*rows, status=0):
         desk.write("in.csv", table(HEADER, rows))

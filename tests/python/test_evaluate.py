@@ -50,9 +50,9 @@ def reference(answers, target):
         "brier": metrics.brier_score_loss(gold, probabilities, labels=labels, scale_by_half=is_noul),
         "log_loss": metrics.log_loss(gold, probabilities, labels=labels),
         "calibration_error": np.average(abs(accuracy - mean_confidence), weights=counts[counts > 0]),
-        "automated_share": share,
-        "automated_error": error,
-        "threshold": threshold,
+        "best_share": share,
+        "best_error": error,
+        "best_threshold": threshold,
     }
 
 
@@ -77,7 +77,7 @@ def test_every_figure_and_mean_is_as_the_reference_has_it(probe, target):
         assert result["questions"][name] == pytest.approx(figures, abs=1e-12), name
     means = {
         key: np.mean([figures[key] for figures in expected.values() if figures[key] is not None])
-        for key in expected["few"].keys() - {"type", "rows", "threshold"}
+        for key in expected["few"].keys() - {"type", "rows", "best_threshold"}
     }
     assert result["mean"] == pytest.approx(means, abs=1e-12)
 
@@ -85,7 +85,7 @@ def test_every_figure_and_mean_is_as_the_reference_has_it(probe, target):
 def test_equally_confident_rows_are_automated_together(probe):
     answers = noul([1] * 10 + [0] * 2, [0.99] * 3 + [0.9] * 9)
     figures = probe({"q": answers})["json"]["questions"]["q"]
-    assert (figures["threshold"], figures["automated_share"], figures["automated_error"]) == (0.99, 0.25, 0)
+    assert (figures["best_threshold"], figures["best_share"], figures["best_error"]) == (0.99, 0.25, 0)
 
 
 def test_a_calibrations_threshold_is_measured(probe):
@@ -104,7 +104,7 @@ def test_what_the_rows_do_not_define_is_null(probe):
     empty, all_no, wrong = result["json"]["questions"].values()
     assert {key: value for key, value in empty.items() if value is not None} == {"type": "noul", "rows": 0}
     assert (all_no["auroc"], all_no["yes_f1"], all_no["macro_f1"]) == (None, None, 1)
-    assert (wrong["threshold"], wrong["automated_share"], wrong["automated_error"]) == (None, 0, None)
+    assert (wrong["best_threshold"], wrong["best_share"], wrong["best_error"]) == (None, 0, None)
     assert (result["json"]["mean"]["accuracy"], result["json"]["mean"]["auroc"]) == (0.5, None)
     for text in result["text"], result["html"]:
         assert "nan" not in text and "inf" not in text

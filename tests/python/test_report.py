@@ -93,7 +93,7 @@ def test_the_lists_and_plots_show_the_rows(show, page):
     counts = np.histogram(confidence, 10, (0, 1))[0]
     assert page.locator("svg .count").all_text_contents() == [str(count) for count in counts if count]
     assert page.locator("circle.best").text_content() == (
-        f"{figures['automated_share']:.1%} automated, {figures['automated_error']:.1%} of them wrong"
+        f"{figures['best_share']:.1%} automated, {figures['best_error']:.1%} of them wrong"
     )
     assert table(page, "#summary")[0][:3] == ["q", "500", f"{figures['accuracy']:.1%}"]
     assert "optimistic" in page.locator("#summary").inner_text()
