@@ -7,7 +7,8 @@ import os
 import pty
 import re
 import subprocess
-import sys
+import time
+from pathlib import Path
 
 import pytest
 from checkpoints import HYBRID, seeded_checkpoint
@@ -17,11 +18,6 @@ pytest_plugins = ["decide_fixtures"]
 
 # Some start with characters that may join the token before them.
 TEXTS = ["I was charged twice.", "!!", 'Größe,\n"big"', " a space", "the refund " * 150, "<|im_end|>"]
-PEAK = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss if status == 0 else "failed")
-"""
 LAYOUTS = ["context-first", "questions-first"]
 
 
@@ -201,12 +197,20 @@ def test_ten_times_the_rows_take_no_more_memory(desk, build):
 
     def peak_kib(rows):
         desk.write("in.csv", table(["text", "notes"], [[f"row {i}", "x" * 500] for i in range(rows)]))
-        flags = ["--batch", "in.csv", "--layout", "questions-first", "--output", "out.csv"]
-        # A child starts with its parent's peak, so the parent is a small one.
-        command = [sys.executable, "-S", "-c", PEAK, build / "ratoon", *map(str, desk.command(*flags))]
-        return int(subprocess.check_output(command, cwd=desk.folder))
+        flags = ["--batch", "in.csv", "--layout", "questions-first"]
+        command = [build / "ratoon", *map(str, desk.command(*flags))]
+        with subprocess.Popen(command, cwd=desk.folder, stdout=subprocess.PIPE) as process:
+            for _ in range(rows - 5000):
+                process.stdout.readline()
+            # The queues between the stages fill while nobody reads, which is when memory peaks.
+            time.sleep(1)
+            status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()))
+            assert len(process.stdout.readlines()) == 5000
+        assert process.returncode == 0
+        # How much of the program's own code is resident differs from run to run.
+        return int(status["VmHWM"]) - int(status["RssFile"])
 
-    assert peak_kib(20000) < peak_kib(2000) + 1024
+    assert peak_kib(100_000) < peak_kib(10_000) + 1024
 
 
 @pytest.mark.parametrize(
