@@ -8,11 +8,11 @@ import pty
 import re
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from checkpoints import HYBRID, seeded_checkpoint
 from decide_fixtures import QUESTIONS, choice, json_lines, noul, table
+from memory import memory_kib
 
 pytest_plugins = ["decide_fixtures"]
 
@@ -197,20 +197,19 @@ def test_ten_times_the_rows_take_no_more_memory(desk, build):
 
     def peak_kib(rows):
         desk.write("in.csv", table(["text", "notes"], [[f"row {i}", "x" * 500] for i in range(rows)]))
-        flags = ["--batch", "in.csv", "--layout", "questions-first"]
+        flags = ["--batch", "in.csv", "--layout", "questions-first", "--output", "out.csv"]
         command = [build / "ratoon", *map(str, desk.command(*flags))]
-        with subprocess.Popen(command, cwd=desk.folder, stdout=subprocess.PIPE) as process:
-            for _ in range(rows - 5000):
-                process.stdout.readline()
-            # The queues between the stages fill while nobody reads, which is when memory peaks.
-            time.sleep(1)
-            status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()))
-            assert len(process.stdout.readlines()) == 5000
+        with subprocess.Popen(command, cwd=desk.folder) as process:
+            while sizes := memory_kib(process):
+                # How much of the program's own code is resident differs from run to run.
+                peak = sizes["VmHWM"] - sizes["RssFile"]
+                time.sleep(0.02)
         assert process.returncode == 0
-        # How much of the program's own code is resident differs from run to run.
-        return int(status["VmHWM"]) - int(status["RssFile"])
+        assert (desk.folder / "out.csv").read_bytes().count(b"\n") == 1 + rows
+        return peak
 
-    assert peak_kib(100_000) < peak_kib(10_000) + 1024
+    # A short run may end before the queues between its stages have filled.
+    assert peak_kib(100_000) < max(peak_kib(10_000) for _ in range(3)) + 1024
 
 
 @pytest.mark.parametrize(

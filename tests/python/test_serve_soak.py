@@ -5,8 +5,8 @@ import json
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+from memory import memory_kib
 from servers import DEVICE, serving
 
 REQUESTS = 5000
@@ -63,11 +63,6 @@ def ask(server, path, body):
     return text
 
 
-def resident_mib(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split("VmRSS:")[1].split()[0]) / 1024
-
-
 def test_no_reply_is_lost_and_memory_stays_flat(build, shared):
     requests = make_requests()
     flags = ["--cache-mb", 20, "--threads", 1, "--dtype", "float32"]
@@ -98,7 +93,7 @@ def test_no_reply_is_lost_and_memory_stays_flat(build, shared):
         with ThreadPoolExecutor(CLIENTS) as pool:
             for first in range(0, REQUESTS, REQUESTS // 5):
                 list(pool.map(run, range(first, first + REQUESTS // 5)))
-                sizes.append(resident_mib(server))
+                sizes.append(memory_kib(server.process)["VmRSS"] / 1024)
         ask(server, *requests[0])
         metrics = server.metrics()
     print(f"{DEVICE}: resident MiB {sizes}")
