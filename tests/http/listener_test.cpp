@@ -21,14 +21,21 @@ using testing::EndsWith;
 using testing::HasSubstr;
 using testing::StartsWith;
 
+// Sends a byte now and then, which must not put a deadline off, and returns the response that ends this.
+std::string trickle(HttpClient& client) {
+  for (int sent = 0; sent < 99; ++sent) {
+    if (client.hears_within(100ms)) return client.read_all();
+    client.send("x");
+  }
+  return "the trickle was never cut off";
+}
+
 // Echoes a body in brackets. Other paths stream, wait to be stopped, or write without end.
 class Listening : public testing::Test {
  protected:
   void start(int max_connections = 8, Timeouts timeouts = {}) {
-    ListeningSocket socket("127.0.0.1", 0);
-    port_ = socket.port();
     listener_.emplace(
-        std::move(socket),
+        std::move(socket_),
         ListenerOptions{max_connections, timeouts, [this](Connection& connection) { handle(connection); },
                         [] { return Response{.status = 429, .body = "full"}; }});
   }
@@ -58,7 +65,9 @@ class Listening : public testing::Test {
 
   std::string echo() const { return ask(port_, http_request("POST /", "hi")); }
 
-  int port_ = 0;
+  // Clients can connect and send before `start`, when no deadline runs yet.
+  ListeningSocket socket_{"127.0.0.1", 0};
+  int port_ = socket_.port();
   BodyBudget budget_{100, 100};
   std::atomic<int> stopped_ = 0;
   std::optional<Listener> listener_;
@@ -122,25 +131,22 @@ TEST_F(Listening, CancellingStopsRequestsButLetsThemAnswer) {
   EXPECT_EQ(idle.read_all(), "");
 }
 
-TEST_F(Listening, DropsSlowClients) {
-  start(8, {.header = 200ms, .client = 200ms});
-  HttpClient silent(port_), idle(port_), slow_head(port_), slow_body(port_), not_reading(port_);
-  idle.send("GET / HTTP/1.1\r\n\r\n");
-  slow_body.send("POST / HTTP/1.1\r\nContent-Length: 9\r\n\r\n");
-  not_reading.send(http_request("GET /flood"));
-  // A steady trickle does not put the deadlines off.
-  slow_head.send("GET / HTTP/1.1\r\nA: ");
-  for (int i = 0; i < 9; ++i) {
-    std::this_thread::sleep_for(60ms);
-    slow_head.send(i < 8 ? "x" : "\r\n\r\n");
-    slow_body.send("x");
-  }
+TEST_F(Listening, DropsClientsThatAreSlowWithTheHead) {
+  HttpClient silent(port_), slow(port_);
+  slow.send("GET / HTTP/1.1\r\nA: ");
+  start(8, {.header = 200ms});
+  EXPECT_THAT(trickle(slow), AllOf(StartsWith("HTTP/1.1 408"), EndsWith("headers must arrive within 0.2 s")));
   EXPECT_EQ(silent.read_all(), "");
+}
+
+TEST_F(Listening, DropsClientsThatAreSlowAfterIt) {
+  HttpClient idle(port_), slow(port_), not_reading(port_);
+  idle.send("GET / HTTP/1.1\r\n\r\n");
+  slow.send("POST / HTTP/1.1\r\nContent-Length: 100\r\n\r\n");
+  not_reading.send(http_request("GET /flood"));
+  start(8, {.client = 200ms});
+  EXPECT_THAT(trickle(slow), AllOf(StartsWith("HTTP/1.1 408"), EndsWith("body must arrive within 0.2 s")));
   EXPECT_THAT(idle.read_all(), EndsWith("[]"));
-  EXPECT_THAT(slow_head.read_all(),
-              AllOf(StartsWith("HTTP/1.1 408"), EndsWith("headers must arrive within 0.2 s")));
-  EXPECT_THAT(slow_body.read_all(),
-              AllOf(StartsWith("HTTP/1.1 408"), EndsWith("body must arrive within 0.2 s")));
   EXPECT_TRUE(eventually([&] { return stopped_ == 1; }));
 }
 

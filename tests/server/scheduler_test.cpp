@@ -48,7 +48,10 @@ Collected collect(ReplyStream stream) {
 // Stops the device's thread as each pass is filled, until the test lets it go on.
 class Turnstile {
  public:
-  std::unique_ptr<TokenFilter> filter() { return std::make_unique<Filter>(*this); }
+  std::unique_ptr<TokenFilter> filter() {
+    removed_ = false;
+    return std::make_unique<Filter>(*this);
+  }
   void await() { arrived_.acquire(); }
   void step() {
     opened_.release();
@@ -128,7 +131,8 @@ class Scheduling : public test::OnTarget {
     return alone_->new_session().generate(prompt, decode).tokens;
   }
 
-  // Returns once the device's thread is held, with a stream in its pass.
+  // Returns once the device's thread is held, with a stream in its pass. What is started meanwhile arrives
+  // together, however the threads are scheduled.
   ReplyStream hold(int tokens = 200) {
     ReplyStream stream = start(some_tokens(5, 90), drawing(tokens), {}, turnstile_.filter());
     turnstile_.await();
@@ -166,9 +170,11 @@ RATOON_ON_EVERY_TARGET(Scheduling);
 TEST_P(Scheduling, StreamsSharePassesAndDraftsAndGiveTheSameTokens) {
   for (const Tiny kind : kKinds) {
     load(kind, {.cache_mb = 8, .chunk_tokens = 40});
+    const ReplyStream ticking = hold(1);
     std::vector<ReplyStream> streams;
     streams.reserve(3);
     for (int i = 0; i < 3; ++i) streams.push_back(start(some_tokens(30 + 45 * i, i), drawing(120, 2 * i, i)));
+    turnstile_.remove();
     int accepted = 0;
     for (int i = 0; i < 3; ++i) {
       const Collected reply = collect(std::move(streams[i]));
@@ -212,9 +218,11 @@ TEST_P(Scheduling, StreamsThatOutgrowTheCacheTakeTurnsAndAllFinish) {
   for (const Tiny kind : kKinds) {
     load(kind, {.cache_mb = 2});
     const int tokens = scheduler_->status().cache_tokens - 60;
+    const ReplyStream ticking = hold(1);
     std::vector<ReplyStream> streams;
     streams.reserve(3);
     for (int i = 0; i < 3; ++i) streams.push_back(start(some_tokens(20, i), drawing(tokens, i, i)));
+    turnstile_.remove();
     for (int i = 0; i < 3; ++i)
       EXPECT_EQ(collect(std::move(streams[i])).ids, wanted(some_tokens(20, i), drawing(tokens, 0, i)));
     EXPECT_GT(scheduler_->status().suspensions, 0);
@@ -265,18 +273,25 @@ TEST_P(Scheduling, ARequestStartsOnceItsPrefixHasBeenReadByAnother) {
   EXPECT_LT(scheduler_->status().passes, common.size() / 32 + 110);
 }
 
-TEST_P(Scheduling, TheQueueHasALengthAndADeadline) {
-  load(Tiny::dense, {.cache_mb = 8, .max_running = 1, .max_queue = 1, .max_wait = 1s});
+TEST_P(Scheduling, TheQueueHasALength) {
+  load(Tiny::dense, {.cache_mb = 8, .max_running = 1, .max_queue = 1, .max_wait = 1h});
   const ReplyStream ticking = hold();
-  ReplyStream queued = start({1}, drawing(1));
+  const ReplyStream queued = start({1}, drawing(1));
   ReplyStream surplus = start({2}, drawing(1));
   turnstile_.step();
   EXPECT_THAT([&] { surplus.next(0s); }, test::throws<CapacityError>("queue of 1"));
   EXPECT_THAT([&] { start({3}, drawing(1)); }, test::throws<CapacityError>("queue of 1"));
-  std::this_thread::sleep_for(1s);
-  EXPECT_GE(scheduler_->status().pass_time, 1s);
+  turnstile_.remove();
+}
+
+TEST_P(Scheduling, TheQueueHasADeadline) {
+  load(Tiny::dense, {.cache_mb = 8, .max_running = 1, .max_wait = 100ms});
+  const ReplyStream ticking = hold();
+  ReplyStream queued = start({1}, drawing(1));
+  std::this_thread::sleep_for(100ms);
+  EXPECT_GE(scheduler_->status().pass_time, 100ms);
   turnstile_.step();
-  EXPECT_THAT([&] { queued.next(0s); }, test::throws<CapacityError>("within 1 s"));
+  EXPECT_THAT([&] { queued.next(0s); }, test::throws<CapacityError>("within 0.1 s"));
   turnstile_.remove();
   EXPECT_THAT([&] { start(some_tokens(scheduler_->max_context()), drawing(1)); }, test::throws("no room"));
 }

@@ -40,6 +40,10 @@ class HttpClient {
 
   bool send(std::string_view bytes) const { return socket_.send(bytes, http::Clock::now() + kPatience); }
 
+  bool hears_within(std::chrono::milliseconds patience) {
+    return socket_.receive(received_, http::Clock::now() + patience) != http::Socket::Received::late;
+  }
+
   // Up to and with `end`, or all that there is if the server closes first.
   std::string read_through(std::string_view end) {
     while (received_.find(end) == std::string::npos && receive()) {
