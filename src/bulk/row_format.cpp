@@ -20,6 +20,12 @@ Json other_cells(const BulkRow& row, std::span<const std::string> columns) {
   return others;
 }
 
+bool needs_review(const Answer& answer) { return answer.needs_review.value_or(true); }
+
+bool any_needs_review(const BulkRow& row) {
+  return !row.error.empty() || std::ranges::any_of(row.answers, needs_review);
+}
+
 }  // namespace
 
 std::string json_line(const BulkRow& row, std::string_view probability_status) {
@@ -47,6 +53,7 @@ ResultTable::ResultTable(const TableReader& input, std::span<const Question> que
   if (keys_vary)
     add("other_fields", [names = inputs_](const BulkRow& row) { return other_cells(row, names); });
   for (std::size_t i = 0; i < questions.size(); ++i) add_question(i, questions[i], options);
+  if (options.calibration) add("needs_review", any_needs_review);
   if (truncate) add("truncated", [](const BulkRow& row) { return row.truncated; });
   add("error", [keys_vary, names = inputs_](const BulkRow& row) {
     const Json others = keys_vary || row.error.empty() ? Json() : other_cells(row, names);
@@ -80,9 +87,7 @@ void ResultTable::add_question(std::size_t index, const Question& question, cons
   if (question.type() == QuestionType::score) add_part("score", std::mem_fn(&Answer::score));
   if (options.label_mass)
     add_part("label_mass", [](const Answer& answer) { return answer.label_mass.value_or(0); });
-  if (options.calibration) {
-    add_part("needs_review", [](const Answer& answer) { return answer.needs_review.value_or(true); });
-  }
+  if (options.calibration) add_part("needs_review", needs_review);
 }
 
 std::string ResultTable::record(const BulkRow& row) const {

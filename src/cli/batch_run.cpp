@@ -15,12 +15,6 @@
 namespace ratoon {
 namespace {
 
-SourceOptions with_gold(SourceOptions options, std::span<const Question> questions, BatchRun::Gold gold) {
-  if (gold == BatchRun::Gold::no) return options;
-  for (const Question& question : questions) options.gold.push_back(question.name());
-  return options;
-}
-
 // A lone column's name never reaches the model.
 void check_columns(const Calibration& calibration, const std::vector<std::string>& columns) {
   if (columns == calibration.columns || (columns.size() == 1 && calibration.columns.size() == 1)) return;
@@ -45,6 +39,11 @@ std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& i
       .questions;
 }
 
+SourceOptions with_gold(SourceOptions options, std::span<const Question> questions) {
+  for (const Question& question : questions) options.gold.push_back(question.name());
+  return options;
+}
+
 void report_if_bad(const std::string& file, const BulkRow& row, std::int64_t bad_before) {
   constexpr int kShown = 5;
   if (!row.error.empty() && bad_before < kShown)
@@ -55,10 +54,10 @@ BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold g
     : setup_(setup),
       batch_(batch),
       questions_(begin_batch(setup, batch.source.file, outputs)),
-      source_(with_gold(batch.source, questions_, gold)),
+      source_(gold == Gold::yes ? with_gold(batch.source, questions_) : batch.source),
       survey_(source_.survey()),
       model_(ModelOutline::read(setup.model, setup.checkpoint)),
-      prompter_(model_.prompter, questions_, setup.workflow, setup.options, batch.truncate) {
+      prompter_(model_.prompter, questions_, setup.workflow_file(), setup.options, batch.truncate) {
   const Pretrained& checkpoint = model_.checkpoint;
   check_context_flag(setup.engine, checkpoint.architecture->max_positions());
   prompter_.set_max_context(checkpoint.context_bound(setup.engine));

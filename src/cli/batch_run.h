@@ -14,6 +14,9 @@ using Outputs = std::map<std::string, std::string>;
 // Checks that the outputs can be written and are no inputs, and reads the questions.
 std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input, const Outputs& outputs);
 
+// Asks for a column of gold labels named after each question.
+SourceOptions with_gold(SourceOptions options, std::span<const Question> questions);
+
 // Only the first few bad rows are reported.
 void report_if_bad(const std::string& file, const BulkRow& row, std::int64_t bad_before);
 

@@ -7,19 +7,28 @@
 
 namespace ratoon {
 
+std::string DecideSetup::workflow_file() const {
+  if (!workflow.empty()) return workflow;
+  const std::string usual = "workflow.json";
+  return options.calibration && !std::filesystem::exists(usual) ? options.calibration->source() : usual;
+}
+
 Workflow DecideSetup::read_workflow() const {
-  if (workflow == DecideSetup().workflow && !std::filesystem::exists(workflow)) {
-    fail("{}: no such file; name the file of questions with --workflow", workflow);
-  }
-  return Workflow::load(workflow);
+  const std::string file = workflow_file();
+  if (options.calibration && file == options.calibration->source()) return options.calibration->workflow;
+  if (workflow.empty() && !std::filesystem::exists(file))
+    fail("{}: no such file; name the file of questions with --workflow", file);
+  return Workflow::load(file);
 }
 
 std::vector<std::string> DecideSetup::files() const {
-  return {workflow, checkpoint.chat_template, options.calibration ? options.calibration->source() : ""};
+  return {workflow_file(), checkpoint.chat_template,
+          options.calibration ? options.calibration->source() : ""};
 }
 
 Flag workflow_flag(DecideSetup& setup) {
-  return name_flag("--workflow", "FILE", setup.workflow, "The questions");
+  return name_flag("--workflow", "FILE", setup.workflow,
+                   "The questions [workflow.json, or else the calibration's]");
 }
 
 }  // namespace ratoon

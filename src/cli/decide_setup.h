@@ -11,7 +11,7 @@ namespace ratoon {
 
 // What `decide`, `eval` and `calibrate` all take.
 struct DecideSetup {
-  std::string workflow = "workflow.json";
+  std::string workflow;  // empty if the flag was not given
   std::optional<std::string> prompt;
   std::optional<bool> warmup;
   std::string model = kDefaultModel;
@@ -19,6 +19,8 @@ struct DecideSetup {
   EngineOptions engine;
   DecideOptions options;
 
+  // The file that the questions come from: --workflow, or else workflow.json, or else the calibration.
+  std::string workflow_file() const;
   Workflow read_workflow() const;
   // The files that these name. Some may be empty.
   std::vector<std::string> files() const;

@@ -22,11 +22,22 @@ double number_within(const Json& value, const Field& field, double least, double
   return value;
 }
 
-Correction parse_correction(const Json& json, const Field& field, const Question& question) {
+// An entry that nothing would read is a mistake in editing the file.
+template <class Items, class Name>
+void require_only(const Json& json, const Field& field, const Items& items, Name name,
+                  std::string_view kind) {
   field.require_object(json);
+  for (const auto& entry : json.items()) {
+    if (std::ranges::find(items, entry.key(), name) == items.end())
+      field[entry.key()].reject("there is no such {}", kind);
+  }
+}
+
+Correction parse_correction(const Json& json, const Field& field, const Question& question) {
+  field.require_object(json, {"temperature", "threshold", "biases"});
   Correction correction{number_within(field.member(json, "temperature"), field["temperature"], 1e-6, 1e6)};
   const Json& biases = field.member(json, "biases");
-  field["biases"].require_object(biases);
+  require_only(biases, field["biases"], question.options(), &Criterion::label, "option");
   for (const Criterion& option : question.options()) {
     const Json& bias = field["biases"].member(biases, option.label);
     correction.biases.push_back(number_within(bias, field["biases"][option.label], -1e9, 1e9));
@@ -78,7 +89,7 @@ Calibration Calibration::parse(std::string_view text, const std::string& source)
       .columns = strings_at(file, root, "columns")};
   const Json& corrections = root.member(file, "corrections");
   const Field all = root["corrections"];
-  all.require_object(corrections);
+  require_only(corrections, all, calibration.workflow.questions(), &Question::name, "question");
   for (const Question& question : calibration.workflow.questions()) {
     calibration.corrections.push_back(
         parse_correction(all.member(corrections, question.name()), all[question.name()], question));

@@ -71,6 +71,16 @@ struct Heading {
     return split * 2 > below.size();
   }
 
+  // Several words, then one word, then longer texts: as likely a title and a header as a header and a row.
+  bool may_be_title_of_column() const {
+    const auto has_words = [](const CsvRecord& row) {
+      return row.used() > 1 || without_blanks(row.cells[0]).find(' ') != std::string_view::npos;
+    };
+    if (record->used() != 1 || below.size() < 2 || !has_words(*record) || has_words(below[0])) return false;
+    const std::size_t texts = std::ranges::count_if(below, has_words);
+    return !Heading{delimiter, {}, below.data()}.looks_like_data() && texts * 2 > below.size() - 1;
+  }
+
   bool has_shape_of_header() const {
     if (record->filled() < 2 || is_title()) return false;
     // Under a header of one cell, this is a text with commas.
@@ -214,7 +224,8 @@ std::optional<CsvHeader> find_header(LineSource& lines, std::size_t sample, std:
                    .named = best == named,
                    .looks_like_data = best->looks_like_data(),
                    .rows = best->below.size(),
-                   .other_line = is_row ? named->record->line : 0};
+                   .other_line = is_row ? named->record->line : 0,
+                   .rival_line = best->may_be_title_of_column() ? best->below[0].line : 0};
 }
 
 }  // namespace ratoon

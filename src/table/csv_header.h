@@ -16,6 +16,7 @@ struct CsvHeader {
   bool looks_like_data = false;
   std::size_t rows = 0;         // in the sample, below it
   std::int64_t other_line = 0;  // a line further down that has the names, but seems to be a row
+  std::int64_t rival_line = 0;  // the first row of a lone column, if it may be the header and this a title
 };
 
 // The delimiter that Excel's line "sep=;" names, or 0 for any other line.

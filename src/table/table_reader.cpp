@@ -131,6 +131,10 @@ struct TableReader::Impl {
     names.emplace(std::span(record.cells).first(header->dialect.width));
     names->require(wanted, place, hint);
     columns = names->all();
+    if (wanted.empty() && header->rival_line != 0) {
+      fail("{}: this or line {} may be the header; give the column's name as --column", place,
+           header->rival_line);
+    }
     if (wanted.empty() && columns.size() == 1 && header->looks_like_data) {
       fail(
           "{}: the file seems to have no header; add a first line that says text, or if this line is the "

@@ -1,12 +1,13 @@
 """`ratoon eval`, `ratoon calibrate` and `--calibration`. test_evaluate.py checks their arithmetic."""
 
+import csv
 import json
 import shutil
 
 import numpy as np
 import pytest
 from checkpoints import seeded_checkpoint
-from decide_fixtures import QUESTIONS, Desk, choice, json_lines, table
+from decide_fixtures import EXAMPLES, QUESTIONS, Desk, choice, json_lines, table
 
 pytest_plugins = ["decide_fixtures"]
 
@@ -71,6 +72,49 @@ def test_saved_answers_give_the_same_calibration(fitted):
     assert json.loads(saved.stdout) | {"file": "in.csv"} == again
 
 
+def test_labels_can_be_mended_without_the_model(fitted):
+    rows = [[text, "other", *rest] for text, _, *rest in ROWS[:20:-1]]
+    fitted.write("mended.csv", table(HEADER, [*rows, ["Neither asked nor labelled", "", "", ""]]))
+    saved = ["--answers", "raw.jsonl", "--batch", "mended.csv"]
+    for command, *flags in [["eval"], ["eval", *CALIBRATED], ["calibrate", "--output", "again.json"]]:
+        wanted = json.loads(with_model(fitted, command, "--batch", "mended.csv", *flags).stdout)
+        assert json.loads(without_model(fitted, command, *saved, *flags).stdout) == wanted
+    assert (
+        "fitted to this file" in without_model(fitted, "eval", *saved, "--calibration", "again.json").stderr
+    )
+
+    fitted.write("mended.csv", table(HEADER, [*rows[:3], ["Never asked", "other", "no", 0]]))
+    run = without_model(fitted, "eval", *saved, status=2)
+    assert "mended.csv: row 4, line 5: --answers has no answers for this text" in run.stderr
+    assert json.loads(run.stdout)["rows"] == 3
+
+
+def test_the_labelled_example_is_enough_to_calibrate(desk):
+    run = with_model(desk, "calibrate", "--batch", EXAMPLES / "labelled.csv")
+    assert list(json.loads(run.stdout)["questions"]) == list(QUESTIONS)
+
+
+def test_without_a_workflow_the_questions_are_the_calibrations(fitted):
+    wanted = fitted.decide(*CALIBRATED)["answers"]
+    (fitted.folder / "workflow.json").unlink()
+    assert fitted.decide(*CALIBRATED)["answers"] == wanted
+    run = without_model(fitted, "eval", "--answers", "raw.jsonl", *CALIBRATED)
+    assert json.loads(run.stdout)["workflow"] == "calibration.json"
+    assert "no such file" in fitted.refusal("--context", "Hi", "--workflow", "workflow.json", *CALIBRATED)
+
+
+@pytest.mark.parametrize(("thresholds", "wanted"), [([0, 0, 0], "false"), ([0, 1, 0], "true")])
+def test_a_row_needs_review_if_any_answer_does_or_it_has_none(fitted, thresholds, wanted):
+    file = json.loads((fitted.folder / "calibration.json").read_text())
+    for correction, threshold in zip(file["corrections"].values(), thresholds, strict=True):
+        correction["threshold"] = threshold
+    fitted.write("calibration.json", file)
+    fitted.write("two.csv", "id,text\n1,Hello\n2,\n")
+    fitted.run("--batch", "two.csv", *CALIBRATED, "--output", "out.csv")
+    rows = csv.DictReader((fitted.folder / "out.csv").read_text().splitlines())
+    assert [row["needs_review"] for row in rows] == [wanted, "true"]
+
+
 def test_a_calibration_is_applied_as_its_file_says(fitted):
     file = json.loads((fitted.folder / "calibration.json").read_text())
     corrections = file["corrections"]
@@ -124,6 +168,12 @@ def test_damaged_calibrations_are_refused(fitted):
         ({"questions": QUESTIONS}, "another kind of file"),
         (json.loads(good) | {"version": 2}, "use a newer Ratoon"),
         (json.loads(good) | {"corrections": {"team": {"temperature": 0}}}, "corrections.team.temperature"),
+        (
+            good.replace('"corrections": {', '"corrections": {"teams": {},'),
+            "teams: there is no such question",
+        ),
+        (good.replace('"biases": {', '"biases": {"sales": 1,'), "sales: there is no such option"),
+        (good.replace('"biases": {', '"treshold": 0.9, "biases": {'), "treshold"),
     ]:
         fitted.write("calibration.json", content)
         assert message in fitted.refusal("--context", "Hi", *CALIBRATED)
@@ -190,6 +240,16 @@ def test_gold_labels_as_people_write_them(desk):
         (["eval", "--answers", "raw.jsonl", "--debias"], "cannot be given together"),
         (["eval", "--answers", "raw.jsonl", "--workflow", "other.json"], "another workflow"),
         (["eval", "--answers", "edited.jsonl"], "has changed since"),
+        (
+            ["eval", "--answers", "raw.jsonl", "--batch", "in.csv", "--column", "x"],
+            "cannot be given together",
+        ),
+        (
+            ["eval", "--answers", "raw.jsonl", "--batch", "in.csv", "--report", "in.csv"],
+            "overwrite the input",
+        ),
+        (["eval", "--answers", "raw.jsonl", "--batch", "few.csv"], "refund"),
+        (["eval", "--answers", "raw.jsonl", "--delimiter", ";"], "needs --batch"),
         (["eval", "--answers", "in.csv"], "must be JSON Lines"),
         (["calibrate", "--answers", "raw.jsonl", "--output", "raw.jsonl.progress"], "would overwrite"),
         (["calibrate", "--answers", "raw.jsonl", "--report", "calibration.json"], "different files"),

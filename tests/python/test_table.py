@@ -146,6 +146,16 @@ def test_delimiters_in_a_single_column_are_text(read, title, name, mark):
         assert read(content, *flags).cells == [{name: text} for text in [*texts, "Two\nlines"]]
 
 
+@pytest.mark.parametrize("first", ["Support tickets", "All the tickets of March 2026"])
+def test_a_lone_column_that_may_have_a_title_needs_its_name(read, first):
+    texts = ["I was charged twice.", "Hello, where is it?", "Thanks"]
+    content = "\n".join([first, "message", *texts])
+    with pytest.raises(InputError, match=r"line 1: this or line 2 may be the header.*--column"):
+        read(content)
+    assert read(content, "--column", "message").cells == [{"message": text} for text in texts]
+    assert read(content, "--column", first).cells == [{first: text} for text in ["message", *texts]]
+
+
 def test_a_row_that_says_text_is_no_header(read):
     assert read("body\nhello\nText\nbye\n").cells == [{"body": text} for text in ["hello", "Text", "bye"]]
 
