@@ -9,6 +9,7 @@ import csv
 import json
 import random
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,11 @@ from workloads import PROGRAM
 Row = dict[str, Any]
 # Of each intent's 40 rows, and of NLU++'s 20 folds. The rest are for reporting.
 CHOOSING_ROWS, CHOOSING_FOLDS = 10, 4
+# Debiasing itself tries the reversed order, but not the interleaved one.
+REORDERINGS: dict[str, Callable[[list[Any]], list[Any]]] = {
+    "reverse": lambda options: options[::-1],
+    "interleave": lambda options: options[::2] + options[1::2],
+}
 
 
 def banking(data: Path, choosing: bool, intents: int) -> tuple[Row, list[Row]]:
@@ -83,7 +89,7 @@ def main() -> None:
     parser.add_argument("task", choices=["banking77", "banking4", "nlupp"])
     parser.add_argument("split", choices=["choose", "report"])
     parser.add_argument("rows", type=int)
-    parser.add_argument("--then", choices=["eval", "calibrate", "reverse"], default="eval")
+    parser.add_argument("--then", choices=["eval", "calibrate", *REORDERINGS], default="eval")
     parser.add_argument("--program", type=Path, default=PROGRAM)
     parser.add_argument("--keep", type=Path, default=PROGRAM.with_name("accuracy"))
     arguments, flags = parser.parse_known_args()
@@ -96,10 +102,11 @@ def main() -> None:
     folder = arguments.keep / "_".join([arguments.task, arguments.split, *flags]).replace("/", "_")
     saved = decide(arguments.program, folder, questions, rows, flags)
 
-    if arguments.then == "reverse":
-        questions["intent"]["criteria"] = dict(reversed(questions["intent"]["criteria"].items()))
-        decide(arguments.program, folder / "reversed", questions, rows, flags)
-        pairs = list(zip(choices(folder), choices(folder / "reversed"), strict=True))
+    if arguments.then in REORDERINGS:
+        options = list(questions["intent"]["criteria"].items())
+        questions["intent"]["criteria"] = dict(REORDERINGS[arguments.then](options))
+        decide(arguments.program, folder / arguments.then, questions, rows, flags)
+        pairs = list(zip(choices(folder), choices(folder / arguments.then), strict=True))
         print(json.dumps({"rows": len(pairs), "changed": sum(a != b for a, b in pairs)}))
         return
     outputs = ["--output", folder / f"{arguments.then}.json", "--report", folder / f"{arguments.then}.html"]

@@ -66,7 +66,7 @@ struct DecideOptions {
   bool show_prompts = false;  ///< Add each question's tokens to the metadata.
 
   PromptLayout layout = PromptLayout::context_first;
-  bool debias = false;    ///< Average each answer over rotations of its options, each one more branch.
+  bool debias = false;    ///< Average each answer over rotations of its options, forwards and backwards.
   int max_rotations = 8;  ///< Of one question. With more options than this, the rotations are evenly spaced.
   /// One that was made for another model, question or prompt is an InputError.
   std::shared_ptr<const Calibration> calibration;

@@ -89,10 +89,10 @@ Tally BatchRun::run(Tally tally, const PipelineHooks& hooks) {
   std::optional<ProgressBar> progress;
   const auto on_start = [&](int left_out) {
     if (left_out > 0) {
-      note(fmt::format(
-          "the cache has no room for {} of {} questions and rotations, so each row computes those "
-          "again; a larger --cache-mb would be faster\n",
-          left_out, prompter_.stems().size()));
+      note(
+          fmt::format("the cache has no room for {} of {} questions and orders, so each row computes those "
+                      "again; a larger --cache-mb would be faster\n",
+                      left_out, prompter_.stems().size()));
     }
     if (hooks.on_start) hooks.on_start(left_out);
     progress.emplace(tally.rows, total);

@@ -4,6 +4,7 @@
 
 #include "decide/calibration.h"
 #include "decide/names.h"
+#include "decide/option_order.h"
 
 namespace ratoon {
 namespace {
@@ -47,16 +48,12 @@ Json answer_json(const Answer& answer) {
 
 }  // namespace
 
-int rotations(const Question& question, const DecideOptions& options) {
-  return options.debias ? std::min(static_cast<int>(question.options().size()), options.max_rotations) : 1;
-}
-
 std::vector<Answer> answers_of(std::span<const Question> questions, std::span<const Scores> scores,
                                const DecideOptions& options) {
   std::vector<Answer> answers;
   answers.reserve(questions.size());
   for (const Question& question : questions) {
-    const int branches = rotations(question, options);
+    const int branches = OptionOrder::count(question, options);
     Answer& answer = answers.emplace_back(mean_answer(question, scores.first(branches)));
     scores = scores.subspan(branches);
     if (options.calibration) options.calibration->correction_for(question).correct(answer);

@@ -10,9 +10,6 @@
 
 namespace ratoon {
 
-// How many branches a question has. They follow each other, and the first shows the options in their order.
-int rotations(const Question& question, const DecideOptions& options);
-
 // Averages each question's branches, then applies the calibration.
 std::vector<Answer> answers_of(std::span<const Question> questions, std::span<const Scores> scores,
                                const DecideOptions& options);

@@ -56,7 +56,7 @@ CandidateEncoder::CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end
   }
 }
 
-std::vector<std::string> CandidateEncoder::replies(const Question& question, int first,
+std::vector<std::string> CandidateEncoder::replies(const Question& question, OptionOrder order,
                                                    AnswerEncoding encoding) const {
   if (question.type() == QuestionType::noul) return {"false", "true"};
   const std::size_t count = question.options().size();
@@ -64,7 +64,7 @@ std::vector<std::string> CandidateEncoder::replies(const Question& question, int
   const auto& pairs = count <= single_token_pairs_.size() ? single_token_pairs_ : letter_pairs_;
   std::vector<std::string> replies;
   for (std::size_t i = 0; i < count; ++i) {
-    const std::size_t place = (i + count - first) % count;
+    const std::size_t place = order.place_of(i);
     if (encoding != AnswerEncoding::letters) {
       replies.push_back(question.options()[i].label);
     } else if (count <= kAlphabet.size()) {
@@ -76,10 +76,10 @@ std::vector<std::string> CandidateEncoder::replies(const Question& question, int
   return replies;
 }
 
-Candidates CandidateEncoder::encode(const Question& question, int first, const DecideOptions& options,
+Candidates CandidateEncoder::encode(const Question& question, OptionOrder order, const DecideOptions& options,
                                     const Field& criteria) const {
   const auto in = [&](AnswerEncoding encoding) {
-    return spell(question, first, encoding, options.max_label_tokens, criteria);
+    return spell(question, order, encoding, options.max_label_tokens, criteria);
   };
   if (options.answer_encoding != AnswerEncoding::automatic) return in(options.answer_encoding);
   if (question.type() != QuestionType::choice || question.options().size() <= kAlphabet.size()) {
@@ -92,9 +92,9 @@ Candidates CandidateEncoder::encode(const Question& question, int first, const D
   }
 }
 
-Candidates CandidateEncoder::spell(const Question& question, int first, AnswerEncoding encoding,
+Candidates CandidateEncoder::spell(const Question& question, OptionOrder order, AnswerEncoding encoding,
                                    int max_tokens, const Field& criteria) const {
-  Candidates candidates{encoding, replies(question, first, encoding)};
+  Candidates candidates{encoding, replies(question, order, encoding)};
   const std::string ending(encoding == AnswerEncoding::automatic ? kAfterLabel : "");
   for (const std::string& reply : candidates.replies) {
     const std::vector<Token>& tokens =

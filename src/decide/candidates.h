@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ratoon/decide.h"
+#include "decide/option_order.h"
 #include "text/field.h"
 #include "text/tokenizer.h"
 
@@ -22,15 +22,16 @@ class CandidateEncoder {
  public:
   CandidateEncoder(Tokenizer tokenizer, std::optional<Token> end_token);
 
-  // The option at `first` is shown first, and so takes the first letter. Rejects `criteria` if the options
-  // cannot be told apart or one is too long.
-  Candidates encode(const Question& question, int first, const DecideOptions& options,
+  // Letters go by the places in `order`. Rejects `criteria` if the options cannot be told apart or one is too
+  // long.
+  Candidates encode(const Question& question, OptionOrder order, const DecideOptions& options,
                     const Field& criteria) const;
 
  private:
-  Candidates spell(const Question& question, int first, AnswerEncoding encoding, int max_tokens,
+  Candidates spell(const Question& question, OptionOrder order, AnswerEncoding encoding, int max_tokens,
                    const Field& criteria) const;
-  std::vector<std::string> replies(const Question& question, int first, AnswerEncoding encoding) const;
+  std::vector<std::string> replies(const Question& question, OptionOrder order,
+                                   AnswerEncoding encoding) const;
 
   Tokenizer tokenizer_;
   std::optional<Token> end_token_;

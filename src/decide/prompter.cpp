@@ -99,12 +99,12 @@ std::vector<BranchForm> Prompter::forms(std::span<const Question> questions, con
   for (const Question& question : questions) {
     if (options.calibration) options.calibration->correction_for(question);
     const Field criteria = Field(source)["questions"][question.name()]["criteria"];
-    const int count = rotations(question, options);
-    for (int rotation = 0; rotation < count; ++rotation) {
-      const int first = rotation * static_cast<int>(question.options().size()) / count;
-      Candidates candidates = encoder_.encode(question, first, options, criteria);
+    const int count = OptionOrder::count(question, options);
+    for (int branch = 0; branch < count; ++branch) {
+      const OptionOrder order(question, options, branch);
+      Candidates candidates = encoder_.encode(question, order, options, criteria);
       for (const std::vector<Token>& tokens : candidates.tokens) check_vocabulary(tokens, vocab_size_);
-      Frame frame = frame_question(question, first, candidates.replies, candidates.encoding, options);
+      Frame frame = frame_question(question, order, candidates.replies, candidates.encoding, options);
       forms.push_back({question.name(), std::move(frame), std::move(candidates.tokens), candidates.encoding});
     }
   }
@@ -176,7 +176,7 @@ int token_limit(const DecideOptions& options, int max_context) {
 void check_lengths(const PreparedQuery& prepared, int max_context) {
   auto task = prepared.tasks.begin();
   for (const Question& question : prepared.query.questions) {
-    for (int left = rotations(question, prepared.options); left > 0; --left) {
+    for (int left = OptionOrder::count(question, prepared.options); left > 0; --left) {
       check_length(prepared.query, question.name(), *task++, prepared.options, max_context);
     }
   }

@@ -17,7 +17,7 @@ namespace ratoon {
 struct PreparedQuery {
   Query query;
   DecideOptions options;
-  std::vector<ScoringTask> tasks;  // one for each rotation of each question
+  std::vector<ScoringTask> tasks;  // one for each order of each question's options
   double preparation_ms = 0;
   // How many tokens every prompt starts with that are the same whatever the query; and those that are the
   // same whatever comes last, be that the questions or the context. Each prompt is longer than both.

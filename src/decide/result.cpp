@@ -5,6 +5,7 @@
 #include "core/json.h"
 #include "decide/answers.h"
 #include "decide/names.h"
+#include "decide/option_order.h"
 
 namespace ratoon {
 namespace {
@@ -15,7 +16,7 @@ bool is_single_token(const ScoringTask& task) { return longest_candidate(task) =
 void for_each_question(const PreparedQuery& prepared, const auto& visit) {
   std::span<const ScoringTask> rest = prepared.tasks;
   for (const Question& question : prepared.query.questions) {
-    const int count = rotations(question, prepared.options);
+    const int count = OptionOrder::count(question, prepared.options);
     visit(question, rest.first(count));
     rest = rest.subspan(count);
   }
@@ -97,7 +98,7 @@ Json metadata_of(const PreparedQuery& prepared, const ScoringReport& report, con
       {"model_revision", run.revision.empty() ? Json() : Json(run.revision)},
       {"prompt_format", name_of(prepared.options.prompt_format)},
       {"layout", name_of(prepared.options.layout)},
-      {"rotations", branches},
+      {"orders", branches},
       {"temperature", prepared.options.temperature},
       {"branch_batch_size", report.branch_batch_size},
       {"max_context", run.engine.max_context},
@@ -147,7 +148,7 @@ Json prompts_of(const PreparedQuery& prepared) {
   Json prompts;
   for_each_question(prepared, [&](const Question& question, std::span<const ScoringTask> tasks) {
     Json& prompt = prompts[question.name()] = tokens_of(tasks[0]);
-    for (const ScoringTask& task : tasks.subspan(1)) prompt["other_rotations"].push_back(tokens_of(task));
+    for (const ScoringTask& task : tasks.subspan(1)) prompt["other_orders"].push_back(tokens_of(task));
   });
   return prompts;
 }

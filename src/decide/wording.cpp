@@ -18,14 +18,14 @@ std::string meaning(const Question& question, const Criterion& option, AnswerEnc
   return show_label ? fmt::format("{}: {}", option.label, option.description) : option.description;
 }
 
-std::string options_part(const Question& question, int first, std::span<const std::string> replies,
+std::string options_part(const Question& question, OptionOrder order, std::span<const std::string> replies,
                          PromptFormat format, AnswerEncoding encoding) {
   if (question.type() == QuestionType::noul) return "";
   const bool json = format == PromptFormat::json;
   const std::string_view joint = encoding == AnswerEncoding::letters ? ". " : ": ";
   std::vector<std::string> entries;
   for (std::size_t place = 0; place < replies.size(); ++place) {
-    const std::size_t i = (first + place) % replies.size();
+    const std::size_t i = order.option_at(place);
     const std::string text = meaning(question, question.options()[i], encoding);
     if (json) {
       entries.push_back(fmt::format("{}: {}", as_json(replies[i]), as_json(text)));
@@ -39,10 +39,10 @@ std::string options_part(const Question& question, int first, std::span<const st
 }
 
 // No letter is given as an example, because small models repeat it.
-std::string_view answer_line(const Question& question, int first, std::span<const std::string> replies,
-                             AnswerEncoding encoding) {
+std::string_view answer_line(const Question& question, OptionOrder order,
+                             std::span<const std::string> replies, AnswerEncoding encoding) {
   if (question.type() == QuestionType::noul)
-    return first == 0 ? "Choose one: true, false" : "Choose one: false, true";
+    return order.option_at(0) == 0 ? "Choose one: true, false" : "Choose one: false, true";
   if (encoding != AnswerEncoding::letters) {
     return question.type() == QuestionType::score ? "Answer with the number of the best option."
                                                   : "Answer with the label of the best option.";
@@ -82,15 +82,15 @@ std::string_view system_message() {
 
 std::string quoted_context(std::string_view context) { return as_json(context); }
 
-Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
+Frame frame_question(const Question& question, OptionOrder order, std::span<const std::string> replies,
                      AnswerEncoding encoding, const DecideOptions& options) {
   const PromptFormat format = options.prompt_format;
   const bool json = format == PromptFormat::json;
   const std::string text = fmt::format("{} {}{}", question_heading(format),
                                        json ? as_json(question.instructions()) : question.instructions(),
-                                       options_part(question, first, replies, format, encoding));
+                                       options_part(question, order, replies, format, encoding));
   Frame frame = join_parts(text, format, options.layout);
-  frame.after += fmt::format("{}\n{}", json ? "}" : "", answer_line(question, first, replies, encoding));
+  frame.after += fmt::format("{}\n{}", json ? "}" : "", answer_line(question, order, replies, encoding));
   // Left to itself, a model opens with a sentence, and the labels that start like one win.
   if (encoding == AnswerEncoding::automatic) frame.reply = kBeforeLabel;
   return frame;

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "ratoon/decide.h"
+#include "decide/option_order.h"
 
 // Every word that Ratoon itself says to the model. Users' calibrations are fitted to these words, so other
 // wording must come as another PromptFormat.
@@ -25,9 +25,8 @@ struct Frame {
 // As a JSON string: it stays on one line, and its end cannot be mistaken.
 std::string quoted_context(std::string_view context);
 
-// The options are shown from the one at `first` on. `replies` holds what the model should say for each, in
-// the question's own order.
-Frame frame_question(const Question& question, int first, std::span<const std::string> replies,
+// `replies` holds what the model should say for each option, in the question's own order.
+Frame frame_question(const Question& question, OptionOrder order, std::span<const std::string> replies,
                      AnswerEncoding encoding, const DecideOptions& options);
 
 // What every frame of the layout that puts the context first starts with.

@@ -12,7 +12,7 @@ from decide_fixtures import CONTEXT, EXAMPLES, POSITIONS, QUESTIONS, choice, nou
 pytest_plugins = ["decide_fixtures"]
 
 METADATA = """mode device dtype quantised_weights scoring_dtype attention model_revision prompt_format
-layout rotations temperature branch_batch_size max_context memory_bytes shared_prefix_tokens
+layout orders temperature branch_batch_size max_context memory_bytes shared_prefix_tokens
 question_input_tokens computed_tokens forward_calls generated_tokens answer_encoding answer_token_lengths
 cache_storage preparation_ms prefill_ms branch_and_scoring_ms total_ms optimizations"""
 OPTIMIZATIONS = """efficient_cache cuda_graphs fused_kernels shared_attention shared_branch_batches

@@ -138,12 +138,12 @@ def test_a_question_that_comes_first_is_computed_once(build, desk):
     assert reply["usage"]["input_tokens"] - reply["usage"]["x_cached_tokens"] < len(CONTEXT) + 100
 
 
-def test_every_rotation_counts_towards_the_limit_on_prompts(build, desk_model):
+def test_every_order_counts_towards_the_limit_on_prompts(build, desk_model):
     body = {"state": "7" * 6000, "questions": {str(i): choice(*"abcdefgh") for i in range(1024)}}
     with serving(build, desk_model, *SMALL, "--debias") as server:
         status, error = send(server, "/v1/systemone", body)
     assert (status, error["detail"]["error_type"]) == (400, "max_tokens_exceeded")
-    assert "in every rotation" in error["detail"]["message"]
+    assert "in every order" in error["detail"]["message"]
 
 
 def refusal(desk, *flags):

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "decide/answers.h"
 #include "decide/calibration.h"
+#include "decide/option_order.h"
 #include "decide/wording.h"
 #include "text/blank.h"
 #include "text/field.h"
@@ -208,7 +208,7 @@ std::size_t memory_for_prompts(const Query& query, const DecideOptions& options)
   for (const Question& question : query.questions) {
     std::size_t prompt = state + question.instructions().size();
     for (const auto& [label, description] : question.options()) prompt += label.size() + description.size();
-    const std::size_t prompts = rotations(question, options);
+    const std::size_t prompts = OptionOrder::count(question, options);
     bytes += prompts * prompt;
     wording += prompts * (kWordingBytes + question.options().size() * kOptionBytes);
   }
@@ -216,7 +216,7 @@ std::size_t memory_for_prompts(const Query& query, const DecideOptions& options)
   fail<OverBudget>(
       "the {} questions, each with its copy of the state{}, come to {} bytes, over the limit of {}; "
       "ask fewer at a time",
-      query.questions.size(), options.debias ? " in every rotation" : "", bytes, kMaxPromptBytes);
+      query.questions.size(), options.debias ? " in every order" : "", bytes, kMaxPromptBytes);
 }
 
 }  // namespace
