@@ -25,6 +25,7 @@ if(lacks)
                   "them, or CMAKE_PREFIX_PATH can name their folders. -DRATOON_SERVER=OFF hides this message.")
   set(RATOON_SERVER OFF)
 else()
+  cmake_path(SET RATOON_XGRAMMAR_LICENSES NORMALIZE ${xgrammar_headers}/../share/licenses/xgrammar)
   add_library(ratoon_xgrammar STATIC IMPORTED)
   set_target_properties(ratoon_xgrammar PROPERTIES IMPORTED_LOCATION ${xgrammar_library}
                         INTERFACE_INCLUDE_DIRECTORIES ${xgrammar_headers} INTERFACE_LINK_LIBRARIES Threads::Threads)

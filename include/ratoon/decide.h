@@ -2,7 +2,9 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "ratoon/decision.h"
 #include "ratoon/error.h"
@@ -72,6 +74,19 @@ struct DecideOptions {
   std::shared_ptr<const Calibration> calibration;
 };
 
+/// What becomes of one among many contexts if it is too long.
+enum class LongContexts {
+  refuse,    ///< It gets an error.
+  truncate,  ///< Its start is kept.
+};
+
+/// The result for one among many contexts.
+struct Outcome {
+  Decision decision;  ///< Has no metadata, and after an error no answers.
+  std::string error;  ///< Empty if the context was answered.
+  bool truncated = false;
+};
+
 /// A language model that answers typed questions with probabilities, without generating text.
 ///
 ///     auto engine = DecisionEngine::from_pretrained("Qwen/Qwen2.5-1.5B-Instruct");
@@ -90,6 +105,12 @@ class DecisionEngine {
   /// Answers every question of the workflow. Threads may share an engine: their requests take turns.
   /// Throws InputError for a request that breaks a rule or is too long. Input is never cut.
   Decision decide(const Workflow& workflow, const DecideRequest& request, const DecideOptions& options = {});
+
+  /// Answers the workflow for each context, in their order. They share passes, and what their prompts start
+  /// with is computed once. A bad context gets an error of its own, and the others go on.
+  std::vector<Outcome> decide_many(const Workflow& workflow, std::span<const std::string> contexts,
+                                   const DecideOptions& options = {},
+                                   LongContexts long_contexts = LongContexts::refuse);
 
   /// The most tokens that one question's prompt can have.
   int max_context() const;

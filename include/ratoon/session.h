@@ -55,7 +55,7 @@ class Boundary {
   int position() const { return position_; }
 
  private:
-  friend class Session;
+  friend struct SessionState;
 
   int position_ = 0;
   std::uint64_t session_ = 0;
@@ -87,6 +87,28 @@ struct YieldedToken {
 /// Takes each token as it is yielded, and returns whether to go on. It must not use the model's sessions.
 using TokenCallback = std::function<bool(const YieldedToken&)>;
 
+/// A reply that is generated as it is asked for. It must not outlive its session. Between calls the model is
+/// free for other sessions, and this one holds every token that was returned, and no other.
+class TokenStream {
+ public:
+  TokenStream(TokenStream&&) noexcept;
+  TokenStream& operator=(TokenStream&&) noexcept;
+  ~TokenStream();
+
+  /// The tokens of one more pass, or none when the reply is over. Throws InputError if anything else has
+  /// changed the session.
+  std::vector<Token> next();
+  /// So far. Until it is over, the finish reason is `cancelled`.
+  Generation reply() const;
+
+ private:
+  friend class Session;
+  struct Impl;
+  explicit TokenStream(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
 struct SessionState;
 
 /// A sequence of tokens that a model has read, and can continue or cut back without reading it again.
@@ -113,6 +135,9 @@ class Session {
   Generation decode_spec_stream(const DecodeOptions& options, const Boundary& boundary,
                                 const TokenCallback& on_token = {});
 
+  /// The same for a caller that pulls the tokens.
+  TokenStream stream(const DecodeOptions& options, const Boundary& boundary);
+
   /// Keeps the first `position` tokens. A hybrid model restores its nearest snapshot and reads the rest
   /// again.
   Boundary truncate_or_restore(int position);
@@ -134,7 +159,6 @@ class Session {
   friend class Host;
 
   explicit Session(std::unique_ptr<SessionState> impl);
-  void check(const Boundary& boundary) const;
 
   std::unique_ptr<SessionState> impl_;
 };

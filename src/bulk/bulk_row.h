@@ -15,7 +15,10 @@ struct BulkRow : TableRow {
   bool truncated = false;
   std::vector<Answer> answers;
 
-  void reject(std::string_view why) { error = "line " + std::to_string(line) + ": " + std::string(why); }
+  bool is_from_file() const { return line > 0; }
+  void reject(std::string_view why) {
+    error = (is_from_file() ? "line " + std::to_string(line) + ": " : "") + std::string(why);
+  }
 };
 
 struct Tally {

@@ -46,7 +46,7 @@ class Closer {
   Channel<T>& channel_;
 };
 
-void read_rows(RowSource& source, const RowPrompter& prompter, const PipelineHooks& hooks,
+void read_rows(RowFeed& source, const RowPrompter& prompter, const PipelineHooks& hooks,
                Channel<PreparedRows>& out) {
   const Closer closer(out);
   std::vector<BulkRow> rows;
@@ -89,7 +89,7 @@ void write_rows(Channel<FinishedRows>& in, std::span<const Question> questions, 
 
 }  // namespace
 
-std::int64_t answer_rows(RowSource& source, const RowPrompter& prompter, Engine& engine,
+std::int64_t answer_rows(RowFeed& source, const RowPrompter& prompter, Engine& engine,
                          std::span<const Question> questions, const DecideOptions& options,
                          const PipelineHooks& hooks) {
   Channel<PreparedRows> prepared(kChunksAhead);
@@ -103,7 +103,7 @@ std::int64_t answer_rows(RowSource& source, const RowPrompter& prompter, Engine&
       done.rows.push_back(std::move(open.front()));
     if (!finished.send(std::move(done))) throw Abandoned();
   });
-  hooks.on_start(scorer.stems_left_out());
+  if (hooks.on_start) hooks.on_start(scorer.stems_left_out());
 
   // A future waits for its thread, so each is destroyed after the closer that lets that thread end.
   auto reader = std::async(std::launch::async, [&] { read_rows(source, prompter, hooks, prepared); });

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "bulk/row_feed.h"
 #include "bulk/row_prompter.h"
-#include "bulk/row_source.h"
 
 namespace ratoon {
 
@@ -19,7 +19,7 @@ struct PipelineHooks {
 // Answers the rest of a source's rows, and returns how many tokens that computed. One thread reads and
 // tokenises, this one runs the passes, and a third writes, so that a GPU waits for neither. If reading fails,
 // the rows before that are delivered first.
-std::int64_t answer_rows(RowSource& source, const RowPrompter& prompter, Engine& engine,
+std::int64_t answer_rows(RowFeed& source, const RowPrompter& prompter, Engine& engine,
                          std::span<const Question> questions, const DecideOptions& options,
                          const PipelineHooks& hooks);
 

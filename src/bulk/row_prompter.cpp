@@ -93,7 +93,8 @@ std::vector<ScoringTask> RowPrompter::prepare_alone(BulkRow& row) const {
     tokens = aim;
   }
   if (truncate_) fail("too long: the questions leave no room for its first character");
-  fail("too long: its prompt has {} tokens, over the limit of {}; --truncate cuts such rows", tokens, limit_);
+  fail("too long: its prompt has {} tokens, over the limit of {}{}", tokens, limit_,
+       row.is_from_file() ? "; --truncate cuts such rows" : "");
 }
 
 std::vector<std::vector<ScoringTask>> RowPrompter::prepare(std::span<BulkRow> rows) const {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <functional>
 #include <optional>
 
-#include "bulk/bulk_row.h"
+#include "bulk/row_feed.h"
 #include "checkpoint/digest.h"
 
 namespace ratoon {
@@ -33,7 +32,7 @@ std::string context_from(const Json& cells, std::span<const std::string> columns
 void add_row(Digest& digest, const TableRow& row);
 
 // A table's rows, each with its context.
-class RowSource {
+class RowSource final : public RowFeed {
  public:
   // Throws InputError if the table lacks a column, or if it is unclear which holds the context.
   explicit RowSource(SourceOptions options);
@@ -48,9 +47,7 @@ class RowSource {
   // Returns how many there were.
   std::int64_t sample(int count);
 
-  std::optional<BulkRow> next();
-
-  std::function<void()> on_stall;  // as in TableOptions
+  std::optional<BulkRow> next() override;
 
  private:
   TableOptions table_options();

@@ -1,6 +1,7 @@
 #include "chat/decoder.h"
 
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon {
 namespace {
@@ -10,14 +11,34 @@ constexpr int kSnapshotInterval = 512;
 
 }  // namespace
 
-Decoder::Decoder(SessionState& session, const DecodeOptions& options, const TokenCallback& on_token)
-    : session_(session), engine_(session.host->engine), options_(options), on_token_(on_token) {
+Decoder::Decoder(SessionState& session, const DecodeOptions& options, TokenCallback on_token)
+    : session_(session), engine_(session.host->engine), options_(options), on_token_(std::move(on_token)) {
   check_decode_options(options);
   if (options.end_tokens) engine_.limits().check_tokens(*options.end_tokens);
 }
 
 Generation Decoder::run() {
-  if (options_.max_tokens == 0) return reply_;
+  while (step()) {
+  }
+  return reply_;
+}
+
+bool Decoder::step() {
+  check_interrupt();
+  // A cycle is short, and half of one could not be taken back.
+  const Interruptible never(nullptr);
+  if (!speculator_) next_ = begin();
+  if (!next_) return false;
+  if (session_.length() >= snapshot_due_) {
+    session_.take_snapshot(snapshot_due_ == 0);
+    snapshot_due_ = session_.length() + kSnapshotInterval;
+  }
+  next_ = cycle(*next_);
+  return next_.has_value();
+}
+
+std::optional<Token> Decoder::begin() {
+  if (options_.max_tokens == 0) return {};
   if (session_.tokens.empty()) fail("a session must hold at least one token to generate from");
   if (session_.length() == engine_.max_context())
     fail("the context of {} tokens is full, so there is no room for a reply", engine_.max_context());
@@ -26,15 +47,10 @@ Generation Decoder::run() {
   speculator_->forced_accepts = forced_accepts;
 
   LogitReader& logits = engine_.logits();
-  std::optional<Token> next =
+  const Token first =
       logits.draw(logits.restore(session_.final_state), speculator_->first_draw(0, session_.length()));
-  speculator_->adopt(engine_, *next);
-  for (int snapshot_due = 0; next; next = cycle(*next)) {
-    if (session_.length() < snapshot_due) continue;
-    session_.take_snapshot(snapshot_due == 0);
-    snapshot_due = session_.length() + kSnapshotInterval;
-  }
-  return reply_;
+  speculator_->adopt(engine_, first);
+  return first;
 }
 
 bool Decoder::yield(Token token) {

@@ -9,14 +9,19 @@ namespace ratoon {
 class Decoder {
  public:
   // Changes nothing. Throws InputError for bad options.
-  Decoder(SessionState& session, const DecodeOptions& options, const TokenCallback& on_token);
+  Decoder(SessionState& session, const DecodeOptions& options, TokenCallback on_token);
 
   // Leaves the boundary unset.
   Generation run();
+  // The same, a cycle at a time. Returns whether the reply goes on.
+  bool step();
+  const Generation& reply() const { return reply_; }
 
   std::optional<int> forced_accepts;  // as in Speculator
 
  private:
+  // Returns the first token to try, if any is wanted.
+  std::optional<Token> begin();
   // Returns the next token to try, or nothing when the reply is over.
   std::optional<Token> cycle(Token next);
   PassResults verify(Token next);
@@ -27,8 +32,10 @@ class Decoder {
   SessionState& session_;
   Engine& engine_;
   DecodeOptions options_;
-  const TokenCallback& on_token_;
+  TokenCallback on_token_;
   std::optional<Speculator> speculator_;
+  std::optional<Token> next_;
+  int snapshot_due_ = 0;
   Generation reply_;
 };
 

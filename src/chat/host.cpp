@@ -1,5 +1,6 @@
 #include "chat/session_state.h"
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon {
 
@@ -23,7 +24,7 @@ int Host::max_context() const { return shared_->engine.max_context(); }
 
 bool Host::has_mtp() const { return shared_->engine.has_draft_head(); }
 
-Turn::Turn(Host::Shared& host) : host_(host), lock_(host.mutex) {
+Turn::Turn(Host::Shared& host) : host_(host), lock_(wait_for_turn(host.mutex)) {
   if (std::exchange(host.busy, true)) fail("a token callback must not use the model's sessions");
 }
 

@@ -12,21 +12,7 @@ Session::~Session() = default;
 
 const std::vector<Token>& Session::tokens() const { return impl_->tokens; }
 
-Boundary Session::boundary() const {
-  Boundary now;
-  now.position_ = impl_->length();
-  now.session_ = impl_->id;
-  now.change_ = impl_->changes;
-  return now;
-}
-
-void Session::check(const Boundary& boundary) const {
-  if (boundary.session_ != impl_->id) fail("the boundary belongs to another session");
-  if (boundary.change_ != impl_->changes) {
-    fail("the boundary at position {} is stale: the session has changed since, and holds {} tokens",
-         boundary.position_, impl_->length());
-  }
-}
+Boundary Session::boundary() const { return impl_->boundary(); }
 
 Boundary Session::prefill_empty(std::span<const Token> tokens, const ProgressCallback& on_progress) {
   const Turn turn(*impl_->host);
@@ -37,7 +23,7 @@ Boundary Session::prefill_empty(std::span<const Token> tokens, const ProgressCal
 Boundary Session::prefill_append(std::span<const Token> suffix, int start_pos, const Boundary& boundary,
                                  const ProgressCallback& on_progress) {
   const Turn turn(*impl_->host);
-  check(boundary);
+  impl_->check(boundary);
   if (start_pos != impl_->length()) {
     fail("start_pos must be the boundary's position, {}, not {}; truncate_or_restore goes back",
          impl_->length(), start_pos);
@@ -49,7 +35,7 @@ Boundary Session::prefill_append(std::span<const Token> suffix, int start_pos, c
 Generation Session::decode_spec_stream(const DecodeOptions& options, const Boundary& boundary,
                                        const TokenCallback& on_token) {
   const Turn turn(*impl_->host);
-  check(boundary);
+  impl_->check(boundary);
   Generation reply = Decoder(*impl_, options, on_token).run();
   reply.boundary = this->boundary();
   return reply;

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon {
 namespace {
@@ -35,6 +36,22 @@ SessionState::~SessionState() {
   const std::lock_guard lock(host->mutex);
   std::erase(host->sessions, this);
   forget();
+}
+
+Boundary SessionState::boundary() const {
+  Boundary now;
+  now.position_ = length();
+  now.session_ = id;
+  now.change_ = changes;
+  return now;
+}
+
+void SessionState::check(const Boundary& boundary) const {
+  if (boundary.session_ != id) fail("the boundary belongs to another session");
+  if (boundary.change_ != changes) {
+    fail("the boundary at position {} is stale: the session has changed since, and holds {} tokens",
+         boundary.position_, length());
+  }
 }
 
 void SessionState::forget() {
@@ -76,32 +93,57 @@ Progress SessionState::rewrite(int keep, std::span<const Token> suffix, const Pr
   }
 
   ++changes;
-  tokens.resize(start.position);
-  snapshots.drop_after(start.position);
-  sequence.truncate(start.position);
-  sequence.state = std::move(start.state);
-  final_state = std::move(start.final_state);
+  const bool continues = start.position == keep;
+  go_back(std::move(start));
   const int most = engine.device().is_gpu() ? engine.limits().rows : kCpuRows;
   Progress progress{0, static_cast<int>(unread.size())};
-  while (progress.read_tokens < progress.total_tokens && (!on_progress || on_progress(progress))) {
-    const int left = progress.total_tokens - progress.read_tokens;
-    take_snapshot(progress.read_tokens == 0 && start.position == keep);
-    make_room_for_state();
-    Pass pass = engine.new_pass(left);
-    const auto chunk = std::span(unread).subspan(
-        progress.read_tokens, std::min({pass.room(sequence), most,
-                                        suffix.empty() && left > 4 * kNearEnd ? left - kNearEnd : left}));
-    try {
-      pass.add(sequence, chunk, {.outputs = 1, .previous = &final_state});
-      final_state = engine.fetch(engine.run(pass).states, 0);
-    } catch (...) {
-      forget();
-      throw;
+  std::exception_ptr interruption;
+  try {
+    while (progress.read_tokens < progress.total_tokens && (!on_progress || on_progress(progress))) {
+      const int left = progress.total_tokens - progress.read_tokens;
+      take_snapshot(progress.read_tokens == 0 && continues);
+      make_room_for_state();
+      Pass pass = engine.new_pass(left);
+      const int count = std::min(
+          {pass.room(sequence), most, suffix.empty() && left > 4 * kNearEnd ? left - kNearEnd : left});
+      read(std::move(pass), std::span(unread).subspan(progress.read_tokens, count));
+      progress.read_tokens += count;
     }
-    tokens.insert(tokens.end(), chunk.begin(), chunk.end());
-    progress.read_tokens += static_cast<int>(chunk.size());
+  } catch (...) {
+    interruption = std::current_exception();
   }
+  // A dense model that was cut back and stopped at once still needs a final state.
+  if (!tokens.empty() && final_state.empty()) {
+    const Interruptible never(nullptr);
+    read(engine.new_pass(), std::span(unread).first(1));
+  }
+  if (interruption) std::rethrow_exception(interruption);
   return progress;
+}
+
+void SessionState::go_back(Snapshots::Snapshot to) {
+  tokens.resize(to.position);
+  snapshots.drop_after(to.position);
+  sequence.truncate(to.position);
+  sequence.state = std::move(to.state);
+  final_state = std::move(to.final_state);
+}
+
+void SessionState::read(Pass pass, std::span<const Token> chunk) {
+  Engine& engine = host->engine;
+  try {
+    pass.add(sequence, chunk, {.outputs = 1, .previous = &final_state});
+    final_state = engine.fetch(engine.run(pass).states, 0);
+  } catch (const DeviceError&) {
+    forget();
+    throw;
+  } catch (...) {
+    // The recurrent state may be half written, but no snapshot is.
+    go_back(engine.states() != nullptr ? snapshots.nearest(length())
+                                       : Snapshots::Snapshot{length(), nullptr, final_state});
+    throw;
+  }
+  tokens.insert(tokens.end(), chunk.begin(), chunk.end());
 }
 
 }  // namespace ratoon

@@ -18,7 +18,7 @@ struct Host::Shared {
   Engine engine;
   DecodeDefaults defaults;
   // Recursive, so that a callback that uses a session gets an error and not a deadlock.
-  std::recursive_mutex mutex;
+  std::recursive_timed_mutex mutex;
   bool busy = false;
   std::vector<SessionState*> sessions;
 };
@@ -33,7 +33,7 @@ class Turn {
 
  private:
   Host::Shared& host_;
-  std::lock_guard<std::recursive_mutex> lock_;
+  std::unique_lock<std::recursive_timed_mutex> lock_;
 };
 
 // All of it stands at the end of `tokens`. The next token is not part of it: that depends on how it is drawn,
@@ -45,6 +45,9 @@ struct SessionState {
   ~SessionState();
 
   int length() const { return static_cast<int>(tokens.size()); }
+  Boundary boundary() const;
+  // Throws InputError unless it is the present one.
+  void check(const Boundary& boundary) const;
 
   // Makes the tokens the first `keep` of the present ones, then `suffix`.
   Progress rewrite(int keep, std::span<const Token> suffix, const ProgressCallback& on_progress = {});
@@ -63,6 +66,11 @@ struct SessionState {
   FinalState final_state;
   Snapshots snapshots;
   DraftPolicy draft_policy;
+
+ private:
+  void go_back(Snapshots::Snapshot to);
+  // Runs a pass. An interruption leaves the session before it.
+  void read(Pass pass, std::span<const Token> chunk);
 };
 
 }  // namespace ratoon

@@ -10,32 +10,32 @@
 namespace ratoon {
 namespace {
 
-enum class Outcome { done, dropped, ended };
+enum class Entered { done, dropped, ended };
 
-Outcome read_context(LineReader& input, std::string& context) {
+Entered read_context(LineReader& input, std::string& context) {
   note(kDialogueHelp);
   while (const std::optional<Line> line = input.read("")) {
-    if (line->dropped) return Outcome::dropped;
+    if (line->dropped) return Entered::dropped;
     if (is_command(line->text, "/run")) {
-      if (!context.empty()) return Outcome::done;
+      if (!context.empty()) return Entered::done;
       report("context: must not be blank; type it before /run");
     } else if (!context.empty() || !is_blank(line->text)) {
       context += line->text + "\n";
     }
   }
-  return Outcome::ended;
+  return Entered::ended;
 }
 
-Outcome read_prompts(LineReader& input, const Workflow& workflow, DecideRequest& request) {
+Entered read_prompts(LineReader& input, const Workflow& workflow, DecideRequest& request) {
   note("For each question, type new instructions, or nothing to keep the saved ones.\n");
   for (const Question& question : workflow.questions()) {
     const std::optional<Line> line =
         input.read(fmt::format("{} [{}]: ", question.name(), question.instructions()));
-    if (!line) return Outcome::ended;
-    if (line->dropped) return Outcome::dropped;
+    if (!line) return Entered::ended;
+    if (line->dropped) return Entered::dropped;
     if (!is_blank(line->text)) request.prompts[question.name()] = line->text;
   }
-  return Outcome::done;
+  return Entered::done;
 }
 
 }  // namespace
@@ -43,11 +43,11 @@ Outcome read_prompts(LineReader& input, const Workflow& workflow, DecideRequest&
 std::optional<DecideRequest> ask_for_request(LineReader& input, const Workflow& workflow) {
   while (true) {
     DecideRequest request;
-    Outcome outcome = read_context(input, request.context);
-    if (outcome == Outcome::done) outcome = read_prompts(input, workflow, request);
-    if (outcome == Outcome::done) return request;
+    Entered outcome = read_context(input, request.context);
+    if (outcome == Entered::done) outcome = read_prompts(input, workflow, request);
+    if (outcome == Entered::done) return request;
     if (!request.context.empty()) note("\nThe last request was not finished, so it did not run.\n");
-    if (outcome == Outcome::ended) return std::nullopt;
+    if (outcome == Entered::ended) return std::nullopt;
   }
 }
 

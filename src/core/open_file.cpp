@@ -9,9 +9,11 @@
 
 #include <cerrno>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon {
 namespace {
@@ -129,8 +131,10 @@ void OpenFile::sync() {
 bool OpenFile::try_lock() { return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
 
 void OpenFile::lock() {
-  if (uninterrupted([&] { return ::flock(descriptor_, LOCK_EX); }) != 0) {
-    fail<Error>("{}: cannot be locked: {}", name_, reason(errno));
+  while (!try_lock()) {
+    if (errno != EWOULDBLOCK && errno != EINTR) fail<Error>("{}: cannot be locked: {}", name_, reason(errno));
+    check_interrupt();
+    std::this_thread::sleep_for(kInterruptibleWait);
   }
 }
 

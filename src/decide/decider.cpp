@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/interrupt.h"
 #include "decide/calibration.h"
 #include "decide/result.h"
 #include "decide/stopwatch.h"
@@ -32,14 +33,20 @@ PreparedQuery Decider::prepare(Query query, const DecideOptions& options) const 
 
 Decision Decider::decide(const PreparedQuery& prepared) {
   check_lengths(prepared, max_context());
-  std::unique_lock lock(engine_mutex_);
-  if (prepared.options.calibration) check_calibration(prepared.options);
-  const Stopwatch watch;
-  const Scoring scoring = score_tasks(*engine_, prepared.tasks, prepared.options);
-  const RunRecord run{model_.checkpoint.name, model_.checkpoint.folder.revision, engine_->status(),
-                      watch.elapsed_ms()};
-  lock.unlock();
+  Scoring scoring;
+  RunRecord run;
+  take_turn(prepared.options, [&](Engine& engine) {
+    const Stopwatch watch;
+    scoring = score_tasks(engine, prepared.tasks, prepared.options);
+    run = {model_.checkpoint.name, model_.checkpoint.folder.revision, engine.status(), watch.elapsed_ms()};
+  });
   return make_decision(prepared, scoring, run);
+}
+
+void Decider::take_turn(const DecideOptions& options, const std::function<void(Engine&)>& work) {
+  const auto turn = wait_for_turn(engine_mutex_);
+  if (options.calibration) check_calibration(options);
+  work(*engine_);
 }
 
 void Decider::check_calibration(const DecideOptions& options) {

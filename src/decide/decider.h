@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -27,7 +28,10 @@ class Decider {
 
   PreparedQuery prepare(Query query, const DecideOptions& options) const;
   Decision decide(const PreparedQuery& prepared);
+  // Lends the engine for work with these options.
+  void take_turn(const DecideOptions& options, const std::function<void(Engine&)>& work);
 
+  const ModelOutline& model() const { return model_; }
   EngineStatus status() const;
   int max_context() const;
 
@@ -38,7 +42,11 @@ class Decider {
   EngineOptions options_;
   std::string fingerprint_;  // once a calibration has needed it
   std::unique_ptr<Engine> engine_;
-  mutable std::mutex engine_mutex_;
+  mutable std::timed_mutex engine_mutex_;
+};
+
+struct DecisionEngine::Impl : Decider {
+  using Decider::Decider;
 };
 
 }  // namespace ratoon

@@ -6,10 +6,6 @@
 
 namespace ratoon {
 
-struct DecisionEngine::Impl : Decider {
-  using Decider::Decider;
-};
-
 DecisionEngine DecisionEngine::from_pretrained(const std::string& model, const EngineOptions& engine,
                                                const CheckpointOptions& checkpoint) {
   check_options(engine);

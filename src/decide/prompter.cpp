@@ -29,20 +29,6 @@ bool has_system_role(const ChatTemplate& chat_template) {
   }
 }
 
-void check_ranges(const DecideOptions& options) {
-  const Field field("DecideOptions");
-  const auto require_at_least = [&](std::string_view name, int value, int least) {
-    if (value < least) field[name].reject("must be at least {}, got {}", least, value);
-  };
-  require_at_least("branch_batch_size", options.branch_batch_size, 0);
-  require_at_least("max_input_tokens", options.max_input_tokens, 0);
-  require_at_least("max_label_tokens", options.max_label_tokens, 1);
-  require_at_least("max_rotations", options.max_rotations, 1);
-  if (std::isnan(options.temperature) || options.temperature < 1e-6 || options.temperature > 1e6) {
-    field["temperature"].reject("must be from 1e-6 to 1e6, got {}", options.temperature);
-  }
-}
-
 void check_length(const Query& query, const std::string& name, const ScoringTask& task,
                   const DecideOptions& options, int max_context) {
   const int limit = token_limit(options, max_context);
@@ -94,7 +80,7 @@ Prompt Prompter::render(const Frame& frame, std::string_view quoted) const {
 
 std::vector<BranchForm> Prompter::forms(std::span<const Question> questions, const std::string& source,
                                         const DecideOptions& options) const {
-  check_ranges(options);
+  check_options(options);
   std::vector<BranchForm> forms;
   for (const Question& question : questions) {
     if (options.calibration) options.calibration->correction_for(question);
@@ -171,6 +157,20 @@ PreparedQuery Prompter::prepare(Query query, const DecideOptions& options, int m
 
 int token_limit(const DecideOptions& options, int max_context) {
   return options.max_input_tokens > 0 ? std::min(options.max_input_tokens, max_context) : max_context;
+}
+
+void check_options(const DecideOptions& options) {
+  const Field field("DecideOptions");
+  const auto require_at_least = [&](std::string_view name, int value, int least) {
+    if (value < least) field[name].reject("must be at least {}, got {}", least, value);
+  };
+  require_at_least("branch_batch_size", options.branch_batch_size, 0);
+  require_at_least("max_input_tokens", options.max_input_tokens, 0);
+  require_at_least("max_label_tokens", options.max_label_tokens, 1);
+  require_at_least("max_rotations", options.max_rotations, 1);
+  if (std::isnan(options.temperature) || options.temperature < 1e-6 || options.temperature > 1e6) {
+    field["temperature"].reject("must be from 1e-6 to 1e6, got {}", options.temperature);
+  }
 }
 
 void check_lengths(const PreparedQuery& prepared, int max_context) {

@@ -73,6 +73,9 @@ class Prompter {
   std::vector<Token> unrelated_prompt_;  // shares only the instructions with a query
 };
 
+// Throws InputError for options that are wrong whatever the model.
+void check_options(const DecideOptions& options);
+
 // `max_context`, or less if the options say so.
 int token_limit(const DecideOptions& options, int max_context);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 #include "device/kv_format.h"
 
 namespace ratoon {
@@ -71,6 +72,7 @@ void Engine::launch(int key, const std::function<void()>& launches) {
 }
 
 PassResults Engine::run(const Pass& pass, double temperature) {
+  check_interrupt();
   last_rows_ = device_->padded_rows(pass.rows());
   const PassInputs inputs = upload(pass, last_rows_);
   if (recurrence_) recurrence_->plan(pass.recurrent_spans_);

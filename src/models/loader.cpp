@@ -6,6 +6,7 @@
 
 #include "core/convert.h"
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon {
 
@@ -100,6 +101,7 @@ Matrix Loader::joined(std::span<const Part> parts, int inputs, const WeightForma
   if (mode_ == Mode::rehearse) return matrix;
 
   for (int first = 0; const Part& part : parts) {
+    check_interrupt();
     const HostMatrix host = weights_.read_matrix(part.name, stored_outputs(part), inputs);
     const int block = part.block > 0 ? part.block : part.outputs;
     for (int row = 0; row < part.outputs; row += block)

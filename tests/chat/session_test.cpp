@@ -2,6 +2,7 @@
 #include <set>
 
 #include "chat/session_state.h"
+#include "ratoon/interrupt.h"
 #include "support/devices.h"
 #include "support/errors.h"
 #include "support/tiny_model.h"
@@ -219,6 +220,69 @@ TEST_P(Sessions, APromptOfSeveralPassesCanBeCancelledAndGoneOnWith) {
   // Going back reads from the start of the pass that held the place.
   const Tokens shorter(prompt.begin(), prompt.begin() + stopped.read_tokens + 7);
   EXPECT_EQ(session.generate(shorter, {0}).read_tokens, 7);
+}
+
+TEST_P(Sessions, OneThatIsCutBackAndCancelledAtOnceStillHasItsLogits) {
+  const Host model = host(Tiny::dense, options(100));
+  Tokens prompt = some_tokens(40);
+  Session session = model.new_session(), cold = model.new_session();
+  session.prefill_empty(prompt);
+  prompt[20] = prompt[20] == 1 ? 2 : 1;
+  session.generate(prompt, {.on_progress = [](const Progress&) { return false; }});
+  ASSERT_EQ(session.tokens(), Tokens(prompt.begin(), prompt.begin() + 20));
+  const Logits logits = session.logits();
+  cold.prefill_empty(some_tokens(40));
+  cold.truncate_or_restore(20);
+  EXPECT_EQ(logits, cold.logits());
+}
+
+TEST_P(Sessions, AnInterruptionAnywhereLosesNothingThatWasRead) {
+  struct Stopped : std::exception {};
+  for (const Tiny kind : {Tiny::dense, Tiny::hybrid}) {
+    const Host model = host(kind, options(100));
+    const Tokens prompt = some_tokens(12);
+    const auto begun = [&] {
+      Session session = model.new_session();
+      session.prefill_empty(std::span(prompt).first(7));
+      return session;
+    };
+    const Tokens wanted = joined(prompt, begun().generate(prompt, sampled(6, 2)).tokens);
+
+    for (int checks = 0;; ++checks) {
+      Session session = begun();
+      try {
+        const Interruptible scope([left = checks]() mutable {
+          if (left-- == 0) throw Stopped();
+        });
+        session.generate(prompt, sampled(6, 2));
+        EXPECT_GT(checks, 2);
+        break;
+      } catch (const Stopped&) {
+        const Tokens held = session.tokens();
+        ASSERT_GE(held.size(), 7) << checks;
+        session.generate(held.size() > prompt.size() ? held : prompt,
+                         sampled(static_cast<int>(wanted.size() - std::max(held.size(), prompt.size())), 2));
+        ASSERT_EQ(session.tokens(), wanted) << checks;
+      }
+    }
+  }
+}
+
+TEST_P(Sessions, StreamsThatTakeTurnsGiveWhatEachDoesAlone) {
+  const Host model = host(Tiny::hybrid, options(200));
+  Session first = model.new_session(), second = model.new_session();
+  const Tokens wanted = first.generate(some_tokens(9), sampled(40, 4)).tokens;
+  TokenStream one = first.stream(sampled(40, 4), first.truncate_or_restore(9));
+  TokenStream other = second.stream(sampled(40, 1), second.prefill_empty(some_tokens(9)));
+  Tokens streamed;
+  while (!other.next().empty()) {
+    streamed = joined(streamed, one.next());
+    ASSERT_EQ(first.tokens(), joined(some_tokens(9), streamed));
+  }
+  EXPECT_EQ(other.reply().tokens, wanted);
+  EXPECT_EQ(other.reply().finish_reason, FinishReason::length);
+  EXPECT_EQ(joined(streamed, first.generate(first.tokens(), sampled(40 - streamed.size(), 0)).tokens),
+            wanted);
 }
 
 TEST_P(Sessions, PenaltiesAndFiltersDoNotDependOnDrafts) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 #include "ratoon/version.h"
 
 namespace ratoon::hub {
@@ -52,6 +53,18 @@ std::size_t callback(char* data, std::size_t /*one*/, std::size_t count, void* c
   } catch (...) {
     exchange.failure = std::current_exception();
     return 0;
+  }
+}
+
+// Is called at least once a second, also while nothing arrives.
+int on_tick(void* context, curl_off_t /*expected*/, curl_off_t /*received*/, curl_off_t /*to_send*/,
+            curl_off_t /*sent*/) {
+  try {
+    check_interrupt();
+    return 0;
+  } catch (...) {
+    static_cast<Exchange*>(context)->failure = std::current_exception();
+    return 1;
   }
 }
 
@@ -104,6 +117,9 @@ Response Http::send(const Request& request) {
   set(curl, CURLOPT_HEADERDATA, &exchange);
   set(curl, CURLOPT_WRITEFUNCTION, callback<&Exchange::on_body>);
   set(curl, CURLOPT_WRITEDATA, &exchange);
+  set(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
+  set(curl, CURLOPT_XFERINFODATA, &exchange);
+  set(curl, CURLOPT_NOPROGRESS, 0L);
   if (!request.receive) {
     set(curl, CURLOPT_NOBODY, 1L);
     set(curl, CURLOPT_TIMEOUT, static_cast<long>(request.patience.count()));

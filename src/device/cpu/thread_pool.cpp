@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/interrupt.h"
 
 namespace ratoon::cpu {
 namespace {
@@ -46,6 +47,8 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(int count, const Task& task) {
+  // A pass can take minutes here, so it is interrupted between its operations.
+  check_interrupt();
   if (count <= 1 || workers_.empty()) {
     for (int i = 0; i < count; ++i) task(i, 0);
     return;
