@@ -2,19 +2,25 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from servers import scripted_model, scripted_server, tiny_server  # noqa: F401
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("RATOON_BUILD", "build")
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# The package under test, for this process and those that it starts.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session")
 def build():
     """The folder that holds the programs under test."""
-    return ROOT / os.environ.get("RATOON_BUILD", "build")
+    return BUILD
 
 
 @pytest.fixture(scope="session")

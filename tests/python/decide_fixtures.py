@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from checkpoints import seeded_checkpoint
+from mock_hub import MODEL, MockHub
 from tokenizers import Tokenizer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -101,3 +102,19 @@ def desk_model(tmp_path_factory):
 @pytest.fixture
 def desk(ratoon, desk_model, tmp_path):
     return Desk(ratoon, desk_model, tmp_path)
+
+
+@pytest.fixture
+def desk_hub(desk, monkeypatch):
+    """Moves the desk's model to a hub, as revision v2."""
+    hub = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    monkeypatch.setenv("HF_HOME", str(desk.folder / "home"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(desk.folder / "cache"))
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
+    hub.publish({file.name: file.read_bytes() for file in desk.model.iterdir()}, "v2")
+    desk.model = MODEL
+    yield hub
+    hub.close()

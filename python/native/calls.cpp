@@ -1,0 +1,34 @@
+#include "calls.h"
+
+namespace ratoon::python {
+namespace {
+
+// Taking the GIL from a busy thread costs 5 ms, so short calls never do.
+constexpr std::chrono::milliseconds kSignalInterval{100};
+
+}  // namespace
+
+WithoutGil::WithoutGil()
+    : thread_(PyEval_SaveThread()),
+      due_(std::chrono::steady_clock::now() + kSignalInterval),
+      interruptible_([this] { run_signal_handlers(); }) {}
+
+void WithoutGil::take_gil() {
+  try {
+    PyEval_RestoreThread(thread_);
+  } catch (...) {
+    // Python is exiting, and ends a daemon thread by unwinding it. Through a destructor that would abort.
+    while (true) pause();
+  }
+}
+
+void WithoutGil::run_signal_handlers() {
+  if (std::chrono::steady_clock::now() < due_) return;
+  take_gil();
+  const bool raised = PyErr_CheckSignals() != 0;
+  thread_ = PyEval_SaveThread();
+  due_ = std::chrono::steady_clock::now() + kSignalInterval;
+  if (raised) throw Signalled();
+}
+
+}  // namespace ratoon::python

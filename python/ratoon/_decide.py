@@ -1,0 +1,157 @@
+"""Typed decisions."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Required, Self, TypedDict, Unpack
+
+from ratoon import _native, _questions
+from ratoon._json import to_json
+from ratoon._options import (
+    DEFAULT_MODEL,
+    DecideOptions,
+    DecisionEngineOptions,
+    Path,
+    known,
+    split_decision_options,
+)
+from ratoon._questions import Question
+
+
+class Answer(TypedDict, total=False):
+    """One question's answer. Which of the keys it has depends on its type and on the options."""
+
+    type: Required[Literal["choice", "noul", "score"]]
+    probabilities: Required[dict[str, float]]
+    choice: str
+    selected_probability: float
+    noul: float
+    score: float
+    legend: dict[str, str]
+    label_mass: float
+    needs_review: bool
+
+
+class Decision(TypedDict):
+    """What `ratoon decide` prints."""
+
+    model: str
+    answers: dict[str, Answer]
+    probability_status: str
+    metadata: dict[str, Any]
+
+
+class Outcome(TypedDict, total=False):
+    """The result for one among many contexts, which has `answers` or else `error`."""
+
+    answers: dict[str, Answer]
+    probability_status: str
+    truncated: bool
+    error: str
+
+
+class DecisionEngine:
+    """A language model that answers typed questions with probabilities. Threads may share one."""
+
+    _engine: _native.DecisionEngine
+    _defaults: _native.DecideOptions
+
+    def __init__(self, *arguments: object, **keywords: object) -> None:
+        raise TypeError("DecisionEngine.from_pretrained makes an engine")
+
+    @classmethod
+    def from_pretrained(cls, model: Path = DEFAULT_MODEL, **options: Unpack[DecisionEngineOptions]) -> Self:
+        """Loads a folder or a Hugging Face id. The options of `Workflow.run` become its defaults."""
+        self = cls.__new__(cls)
+        engine, checkpoint, self._defaults = split_decision_options(options)
+        self._engine = _native.DecisionEngine.load(model, engine, checkpoint)
+        return self
+
+    @property
+    def max_context(self) -> int:
+        """The most tokens that one question's prompt can have."""
+        return self._engine.max_context()
+
+
+def prepare(engine: DecisionEngine, options: DecideOptions) -> _native.DecideOptions:
+    if not isinstance(engine, DecisionEngine):
+        raise TypeError(f"engine must be a DecisionEngine, not {type(engine).__name__}")
+    return engine._defaults.replace(known(options, DecideOptions)) if options else engine._defaults
+
+
+class Workflow:
+    """Up to 1,024 questions, by name, that are asked together."""
+
+    def __init__(self, questions: Mapping[str, Question]) -> None:
+        if not isinstance(questions, Mapping):
+            raise TypeError(f"questions must map names to questions, not be a {type(questions).__name__}")
+        written = {name: _questions.written(question) for name, question in questions.items()}
+        self._workflow = _native.Workflow.parse(to_json(questions=written), "workflow")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Reads a workflow.json."""
+        self = cls.__new__(cls)
+        self._workflow = _native.Workflow.load(path)
+        return self
+
+    @property
+    def questions(self) -> dict[str, Question]:
+        """A copy, in the workflow's order."""
+        return {name: _questions.read(one) for name, one in json.loads(self._workflow.questions()).items()}
+
+    def run(
+        self,
+        engine: DecisionEngine,
+        context: str = "",
+        *,
+        messages: Sequence[Mapping[str, str]] | None = None,
+        prompt: str | None = None,
+        prompts: Mapping[str, str] | None = None,
+        **options: Unpack[DecideOptions],
+    ) -> Decision:
+        """Answers every question about a text, a conversation or both.
+
+        `prompt` replaces the instructions of a lone question, and `prompts` those of the ones it names.
+        """
+        rest = None
+        if (messages, prompt, prompts) != (None, None, None):
+            rest = to_json(context=context, messages=messages, prompt=prompt, prompts=prompts)
+        settings = prepare(engine, options)
+        decision: Decision = json.loads(engine._engine.decide(self._workflow, context, rest, settings))
+        return decision
+
+    def run_many(
+        self,
+        engine: DecisionEngine,
+        contexts: Iterable[str],
+        *,
+        truncate: bool = False,
+        **options: Unpack[DecideOptions],
+    ) -> list[Outcome]:
+        """Answers the questions about each text, in shared passes. A bad one gets an error of its own.
+
+        `truncate` keeps the start of a text that is too long.
+        """
+        # Each of these is iterable, but over its characters, keys or column names.
+        if isinstance(contexts, str | bytes | Mapping) or getattr(contexts, "ndim", 1) != 1:
+            raise TypeError(f"contexts must be a list of strings, not a {type(contexts).__name__}")
+        given: list[object] = list(contexts)
+        texts = [context for context in given if isinstance(context, str)]
+        settings = prepare(engine, options)
+        outcomes = iter(json.loads(engine._engine.decide_many(self._workflow, texts, settings, truncate)))
+        return [
+            next(outcomes)
+            if isinstance(context, str)
+            else Outcome(error=f"context: must be a string, not {type(context).__name__}")
+            for context in given
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        questions = json.loads(self._workflow.questions())
+        return {"version": 1, "questions": questions, "source": self._workflow.source()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._workflow = _native.Workflow.parse(to_json(questions=state["questions"]), state["source"])
+
+    def __repr__(self) -> str:
+        return f"Workflow({self.questions!r})"
