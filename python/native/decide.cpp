@@ -1,7 +1,5 @@
 #include "ratoon/decide.h"
 
-#include <fmt/format.h>
-
 #include "calls.h"
 #include "decide/answers.h"
 #include "decide/workflow_json.h"
@@ -12,16 +10,21 @@ namespace {
 
 using HeldEngine = Held<DecisionEngine>;
 
-nb::str decide(const HeldEngine& engine, const Workflow& workflow, nb::handle context,
-               const std::optional<std::string>& rest, const DecideOptions& options) {
+// The metadata is still JSON text.
+nb::dict decide(const HeldEngine& engine, const Workflow& workflow, nb::handle context,
+                const std::optional<std::string>& rest, const DecideOptions& options) {
   DecideRequest request = rest ? DecideRequest::parse(*rest) : DecideRequest();
   convert(context, "context", request.context);
-  std::string json;
-  {
+  const Decision decision = [&] {
     const WithoutGil released;
-    json = engine.get().decide(workflow, request, options).to_json(-1);
-  }
-  return readable(json);
+    return engine.get().decide(workflow, request, options);
+  }();
+  const nb::dict result;
+  result["model"] = readable(decision.model);
+  result["answers"] = to_python(answers_json(decision.answers));
+  result["probability_status"] = decision.probability_status;
+  result["metadata"] = decision.metadata;
+  return result;
 }
 
 Json json_of(const Outcome& outcome) {
@@ -32,18 +35,17 @@ Json json_of(const Outcome& outcome) {
   return json;
 }
 
-nb::str decide_many(const HeldEngine& engine, const Workflow& workflow, nb::handle contexts,
-                    const DecideOptions& options, nb::handle truncate) {
+nb::list decide_many(const HeldEngine& engine, const Workflow& workflow, nb::handle contexts,
+                     const DecideOptions& options, nb::handle truncate) {
   const auto texts = as<std::vector<std::string>>(contexts, "contexts");
   const auto long_contexts = as<bool>(truncate, "truncate") ? LongContexts::truncate : LongContexts::refuse;
-  std::string json;
-  {
+  const std::vector<Outcome> outcomes = [&] {
     const WithoutGil released;
-    for (const Outcome& outcome : engine.get().decide_many(workflow, texts, options, long_contexts))
-      json +=
-          (json.empty() ? "" : ",") + json_of(outcome).dump(-1, ' ', false, Json::error_handler_t::replace);
-  }
-  return readable("[" + json + "]");
+    return engine.get().decide_many(workflow, texts, options, long_contexts);
+  }();
+  nb::list results;
+  for (const Outcome& outcome : outcomes) results.append(to_python(json_of(outcome)));
+  return results;
 }
 
 }  // namespace
@@ -56,7 +58,7 @@ void bind_decide(nb::module_& module) {
       .def_static("parse", [](const std::string& json,
                               const std::string& source) { return Workflow::parse(json, source); })
       .def("source", [](const Workflow& self) { return readable(self.source()); })
-      .def("questions", [](const Workflow& self) { return questions_json(self.questions()).dump(); });
+      .def("questions", [](const Workflow& self) { return to_python(questions_json(self.questions())); });
 
   nb::class_<HeldEngine>(module, "DecisionEngine")
       .def_static(

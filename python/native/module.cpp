@@ -44,6 +44,7 @@ void bind_all(nb::module_& module) {
   module.def("run_program", &run_as_program);
   bind_options(module);
   bind_decide(module);
+  bind_table(module);
   bind_chat(module);
   bind_attention(module);
 }

@@ -22,6 +22,27 @@ nb::str readable(std::string_view text) {
   return nb::steal<nb::str>(made);
 }
 
+nb::object to_python(const Json& json) {
+  switch (json.type()) {
+    case Json::value_t::object: {
+      const nb::dict object;
+      for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) object[readable(key)] = to_python(value);
+      return object;
+    }
+    case Json::value_t::array: {
+      nb::list array;
+      for (const Json& item : json) array.append(to_python(item));
+      return array;
+    }
+    case Json::value_t::string: return readable(json.get_ref<const std::string&>());
+    case Json::value_t::boolean: return nb::bool_(json.get<bool>());
+    case Json::value_t::number_integer: return nb::int_(json.get<std::int64_t>());
+    case Json::value_t::number_unsigned: return nb::int_(json.get<std::uint64_t>());
+    case Json::value_t::number_float: return nb::float_(json.get<double>());
+    default: return nb::none();
+  }
+}
+
 void convert(nb::handle value, std::string_view name, bool& to) {
   if (!nb::try_cast(value, to)) refuse_type(name, "True or False", value);
 }

@@ -11,6 +11,7 @@
 
 #include "bindings.h"
 #include "core/error.h"
+#include "core/json.h"
 #include "decide/names.h"
 #include "engine/status.h"
 
@@ -20,6 +21,9 @@ namespace ratoon::python {
 
 // A file's name may not be UTF-8, and a message may quote one.
 nb::str readable(std::string_view text);
+
+// What json.loads would make of its text.
+nb::object to_python(const Json& json);
 
 void convert(nb::handle value, std::string_view name, bool& to);
 void convert(nb::handle value, std::string_view name, double& to);

@@ -60,7 +60,7 @@ class AttentionSpec:
 
 
 class AttentionBackend:
-    """Computes attention for one model, for one thread at a time. It must outlive any graph that captured it."""
+    """Computes one model's attention, for one thread at a time. It must outlive graphs that captured it."""
 
     _spec: AttentionSpec
     _backend: _native.AttentionBackend

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Required, Self, TypedDict, Unpack
+from typing import Any, Literal, Required, Self, TypedDict, Unpack, cast
 
 from ratoon import _native, _questions
 from ratoon._json import to_json
@@ -97,7 +97,7 @@ class Workflow:
     @property
     def questions(self) -> dict[str, Question]:
         """A copy, in the workflow's order."""
-        return {name: _questions.read(one) for name, one in json.loads(self._workflow.questions()).items()}
+        return {name: _questions.read(one) for name, one in self._workflow.questions().items()}
 
     def run(
         self,
@@ -117,8 +117,9 @@ class Workflow:
         if (messages, prompt, prompts) != (None, None, None):
             rest = to_json(context=context, messages=messages, prompt=prompt, prompts=prompts)
         settings = prepare(engine, options)
-        decision: Decision = json.loads(engine._engine.decide(self._workflow, context, rest, settings))
-        return decision
+        decision = engine._engine.decide(self._workflow, context, rest, settings)
+        decision["metadata"] = json.loads(decision["metadata"])
+        return cast(Decision, decision)
 
     def run_many(
         self,
@@ -138,7 +139,7 @@ class Workflow:
         given: list[object] = list(contexts)
         texts = [context for context in given if isinstance(context, str)]
         settings = prepare(engine, options)
-        outcomes = iter(json.loads(engine._engine.decide_many(self._workflow, texts, settings, truncate)))
+        outcomes = iter(engine._engine.decide_many(self._workflow, texts, settings, truncate))
         return [
             next(outcomes)
             if isinstance(context, str)
@@ -147,8 +148,7 @@ class Workflow:
         ]
 
     def __getstate__(self) -> dict[str, Any]:
-        questions = json.loads(self._workflow.questions())
-        return {"version": 1, "questions": questions, "source": self._workflow.source()}
+        return {"version": 1, "questions": self._workflow.questions(), "source": self._workflow.source()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._workflow = _native.Workflow.parse(to_json(questions=state["questions"]), state["source"])

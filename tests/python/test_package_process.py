@@ -105,7 +105,8 @@ ask = lambda: ratoon.Workflow({"q": ratoon.Noul("Is it?")}).run(engine, "Hello")
 
 
 def test_a_forked_child_is_refused_and_can_exit(desk_model):
-    child = "ask()\nif os.fork() == 0: ask()\nprint(os.waitstatus_to_exitcode(os.wait()[1]), len(ask()['answers']))"
+    child = "ask()\nif os.fork() == 0: ask()\n"
+    child += "print(os.waitstatus_to_exitcode(os.wait()[1]), len(ask()['answers']))"
     run = python("-c", PREAMBLE + child, desk_model)
     assert (run.returncode, run.stdout) == (0, "1 1\n")
     assert "ratoon.Error: a model cannot be used in a process that was forked" in run.stderr

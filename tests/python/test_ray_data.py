@@ -1,7 +1,6 @@
 """`ratoon.ray.decide` on two nodes, with one process as the reference."""
 
 import csv
-import gzip
 import json
 import os
 import signal
@@ -56,17 +55,15 @@ def single_process(ratoon, model, source, *flags):
     result = ratoon("decide", *arguments, "--device", "cpu", *flags)
     assert output.exists(), result.stderr
     with output.open(newline="", encoding="utf-8-sig") as file:
-        return [{name: cell for name, cell in row.items() if name != "row"} for row in csv.DictReader(file)]
+        return list(csv.DictReader(file))
 
 
 def assert_same(rows, expected):
-    """Of an error, only that there is one: the program's start with a line number."""
     assert sorted(row["id"] for row in rows) == [row["id"] for row in expected]
     for row, cells in zip(sorted(rows, key=lambda row: row["id"]), expected, strict=True):
         assert list(row) == list(cells)
-        assert bool(row.pop("error")) == bool(cells["error"])
         for name, value in row.items():
-            is_json = isinstance(value, float | bool)
+            is_json = isinstance(value, float | int)
             assert (json.loads(cells[name]) if is_json else cells[name]) == ("" if value is None else value)
 
 
@@ -133,8 +130,6 @@ def test_every_column_is_the_programs(decide, ratoon, model, tmp_path):
     expected = single_process(ratoon, model, source, "--column", "subject", "--column", "text", *flags)
     assert [bool(row["ratoon_error"]) for row in expected] == [True, True, False, False, False]
     assert expected[3]["truncated"] == "true"
-    for row in found + expected:
-        row["error"] = row.pop("ratoon_error")
     assert_same(found, expected)
 
 
@@ -142,13 +137,13 @@ def test_bad_rows_of_json_lines_get_an_error(decide, tmp_path):
     (tmp_path / "_SUCCESS").touch()
     (tmp_path / "a.jsonl").write_text('{"id": 1, "text": "Late."}\n{"id": 2, "te\n{"id": 3}\n')
     long = json.dumps({"id": 4, "text": "word " * 5000})
-    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(f'{long}\n{{"id": 5, "text": "Late."}}'.encode()))
+    (tmp_path / "b.jsonl").write_text(f'{long}\n{{"id": 5, "text": "Late."}}')
     rows = {row["id"]: row for row in collect(decide(tmp_path, batch_size=1))}
 
-    assert rows[None]["error"] == "line 2: is not a JSON object or string"
-    assert "blank" in rows[3]["error"] and "tokens" in rows[4]["error"]
+    assert rows[None]["error"] .startswith("line 2: ") and "raw_line" in rows[None]["other_fields"]
+    assert "missing" in rows[3]["error"] and "tokens" in rows[4]["error"]
     assert rows[4]["team_answer"] is None
-    assert rows[1]["error"] is None and rows[5] == rows[1] | {"id": 5}
+    assert rows[1]["error"] is None and rows[5] == rows[1] | {"id": 5, "file": str(tmp_path / "b.jsonl"), "row": 2}
 
 
 def test_parquet_keeps_its_types(decide, model, tmp_path, monkeypatch):
@@ -176,7 +171,7 @@ def test_a_model_that_does_not_load_ends_the_run(decide, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "kind", "words"),
     [
-        ({"column": "body"}, InputError, 'no column "body"; the columns are "id", "subject", "text"'),
+        ({"column": "body"}, InputError, '"body"'),
         ({"column": ["text", "Text"]}, InputError, "each once"),
         ({"column": 2}, TypeError, "column"),
         ({"workflow": EXAMPLES / "request.json"}, InputError, "questions"),
@@ -187,9 +182,8 @@ def test_a_model_that_does_not_load_ends_the_run(decide, tmp_path):
         ({"device": "cuda"}, InputError, "num_gpus"),
         ({"num_gpus": 2}, InputError, "num_gpus"),
         ({"actors": 0}, InputError, "actors"),
-        ({"data": EXAMPLES / "absent.csv"}, FileNotFoundError, "absent.csv"),
-        ({"data": EXAMPLES / "refund.cpp"}, InputError, ".parquet"),
-        ({"data": EXAMPLES / "refund.json"}, InputError, "on each line"),
+        ({"data": EXAMPLES / "absent.csv"}, InputError, "absent.csv: does not exist"),
+        ({"data": EXAMPLES / "refund.json"}, InputError, "refund.json"),
         ({"data": ["Late."]}, TypeError, "Dataset"),
     ],
 )
@@ -201,6 +195,6 @@ def test_a_mistake_is_refused_before_anything_runs(decide, arguments, kind, word
 
 def test_the_files_of_a_folder_must_agree(decide, tmp_path):
     write_csv(tmp_path / "a.csv", [("id", "text")])
-    write_csv(tmp_path / "b.csv", [("text", "id")])
-    with pytest.raises(InputError, match=r"b\.csv: must have the same header"):
+    write_csv(tmp_path / "b.csv", [("text", "name")])
+    with pytest.raises(InputError, match=r"b\.csv: must have the same format and columns"):
         decide(tmp_path)

@@ -3,64 +3,44 @@
 import asyncio
 import json
 
+import pyarrow as pa
 import pytest
-from ratoon import InputError
 
 
-def read(kind, text):
-    from ratoon.ray import _text_rows
+def fitted(path, text):
+    from ratoon import _native
+    from ratoon.ray._layout import Layout
 
-    lines = text.splitlines(keepends=True)
-    reader = getattr(_text_rows, kind)(lines)
-    return reader.schema, list(reader.rows(lines))
+    path.write_text(text)
+    rows = list(iter(_native.Table(path, []).next, None))
+    layout = Layout(_native.Table(path, []), [row[1] for row in rows[:2]], in_folder=False)
+    table = pa.Table.from_pylist([layout.fit(path, *row) for row in rows], layout.schema)
+    return table.rename_columns([*layout.columns, "context", "error"])
 
 
-def test_a_bad_csv_row_takes_no_other_with_it():
-    lines = ["id,text", "", '1,"open', "2,plain", '3,"two', 'lines"', "4,a,b", "5", ",", "6,\udcff", '7,"end']
-    _, rows = read("Csv", "\n".join(lines))
-    assert rows == [
-        ({"id": "1", "text": '"open'}, "line 3: a quote does not close its cell"),
-        ({"id": "2", "text": "plain"}, None),
-        ({"id": "3", "text": "two\nlines"}, None),
-        ({"id": "4", "text": "a"}, 'line 7: has 3 cells, but the header has 2; it also has ["b"]'),
-        ({"id": "5"}, "line 8: has 1 cells, but the header has 2"),
-        ({"id": "6", "text": "\ufffd"}, "line 10: the text is not UTF-8"),
-        ({"id": "7", "text": '"end'}, "line 11: a quote does not close its cell"),
+def test_json_lines_lose_nothing_that_their_columns_cannot_hold(tmp_path):
+    lines = [
+        {"text": "a", "id": 1, "cost": 1, "tags": [1], "big": (1 << 64) - 1},
+        {"text": "b", "cost": 0.5, "tags": "a"},
+        {"Text": "c", "id": "007", "cost": 2, "new": None},
     ]
+    table = fitted(tmp_path / "in.jsonl", "\n".join(map(json.dumps, lines)))
+    assert table.drop_columns("error").to_pydict() == {
+        "row": [1, 2, 3],
+        "text": ["a", "b", None],
+        "id": [1, None, None],
+        "cost": [1.0, 0.5, 2.0],
+        "tags": ["[1]", "a", None],
+        "big": ["18446744073709551615", None, None],
+        "other_fields": [None, None, '{"Text":"c","id":"007","new":null}'],
+        "context": ["a", "b", "c"],
+    }
 
 
-@pytest.mark.parametrize(
-    ("text", "cells"),
-    [
-        ("text\nLate, and; lost\n", {"text": "Late, and; lost"}),
-        ('id\t"a, b, c"\n007\t5" disk\n', {"id": "007", "a, b, c": '5" disk'}),
-        ("a,,a\n1,2,3,,\n", {"a": "1", "column_2": "2", "a_2": "3"}),
-        ('id,"two\nlines"\n1,2\n', {"id": "1", "two\nlines": "2"}),
-        (f"id,text\n1,{'x' * 200000}", {"id": "1", "text": "x" * 200000}),
-    ],
-    ids=["one column", "tabs", "names", "a break in a name", "a long cell"],
-)
-def test_csv_dialects(text, cells):
-    assert read("Csv", text)[1] == [(cells, None)]
-
-
-@pytest.mark.parametrize("text", ["", '"id,text\n1,2\n', "\udcff\udcfet\0e\0"])
-def test_a_csv_needs_a_header(text):
-    with pytest.raises(InputError, match="header"):
-        read("Csv", text)
-
-
-def test_json_lines_lose_nothing_that_their_columns_cannot_hold():
-    first = '{"id": 1, "cost": 1, "tags": [1], "big": 18446744073709551616}\n{"cost": 0.5, "tags": "a"}\n'
-    last = '{"id": "007", "cost": 2, "new": null}\n[1]\n{"tags": "\\ud83d"}'
-    schema, rows = read("JsonLines", first * 500 + last)
-    assert list(map(str, schema.types)) == ["int64", "double", "string", "string", "string"]
-    assert rows[0] == ({"id": 1, "cost": 1.0, "tags": "[1]", "big": "18446744073709551616"}, None)
-    assert rows[1000:] == [
-        ({"cost": 2.0, "other_fields": '{"id":"007","new":null}'}, None),
-        ({"other_fields": '{"raw_line":"[1]"}'}, "line 1002: is not a JSON object or string"),
-        ({"tags": "\ufffd"}, "line 1003: the text is not UTF-8"),
-    ]
+def test_a_tables_surplus_cells_follow_its_error(tmp_path):
+    table = fitted(tmp_path / "in.csv", "row,text\n007,a\n2,b\n3,c,d\n")
+    assert table["ratoon_row"].to_pylist() == [1, 2, 3] and table["row"].to_pylist() == ["007", "2", "3"]
+    assert table["error"][2].as_py().endswith('; it also has {"column_3":"d"}')
 
 
 def key(route, **body):

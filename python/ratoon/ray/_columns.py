@@ -28,17 +28,24 @@ def as_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
+def wanted_columns(column: str | Sequence[str] | None) -> list[str]:
+    names = [] if column is None else [column] if isinstance(column, str) else column
+    if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"column: must be a name or a list of names, got {column!r}")
+    if column is not None and not 0 < len(names) == len(set(map(folded, names))):
+        raise InputError(f"column: must name one or more columns, each once, got {column!r}")
+    return list(names)
+
+
 class ContextColumns:
-    def __init__(self, column: str | Sequence[str] | None, columns: Sequence[str]) -> None:
+    def __init__(self, wanted: list[str], columns: Sequence[str]) -> None:
         listed = ", ".join(f'"{name}"' for name in columns)
-        if column is None:
+        if not wanted:
             usual = [name for name in columns if folded(name) in ("text", "context")]
             if len(usual or columns) != 1:
                 raise InputError(f"column: name the one that holds the text; the columns are {listed}")
-            column = usual or columns
-        self._labels = [column] if isinstance(column, str) else column
-        if not isinstance(self._labels, Sequence) or not all(isinstance(it, str) for it in self._labels):
-            raise TypeError(f"column: must be a name or a list of names, got {column!r}")
+            wanted = usual or list(columns)
+        self._labels = wanted
 
         self.names: list[str] = []
         for label in self._labels:
@@ -46,8 +53,6 @@ class ContextColumns:
             if len(found) != 1:
                 raise InputError(f'column: there is no column "{label}"; the columns are {listed}')
             self.names += found
-        if not self.names or len(set(self.names)) < len(self.names):
-            raise InputError(f"column: must name one or more columns, each once, got {column!r}")
 
     def context(self, row: Mapping[str, object]) -> str:
         try:

@@ -1,6 +1,7 @@
 """Decisions as a Ray Data stage."""
 
 import os
+import pathlib
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -9,8 +10,9 @@ import ray.data
 
 from ratoon import DecisionEngine, InputError, Workflow
 from ratoon._options import DEFAULT_MODEL, DecisionEngineOptions, Path, split_decision_options
-from ratoon.ray._columns import AnswerColumns, ContextColumns
-from ratoon.ray._files import READ_ERROR, read
+from ratoon.ray._columns import AnswerColumns, ContextColumns, wanted_columns
+from ratoon.ray._files import read
+from ratoon.ray._layout import READ_CONTEXT, READ_ERROR
 from ratoon.ray._placement import require_count, worker_options
 
 
@@ -43,15 +45,16 @@ def decide(
     if not isinstance(workflow, Workflow):
         raise TypeError(f"workflow: must be a Workflow or a path, got {type(workflow).__name__}")
 
+    wanted = wanted_columns(column)
     if isinstance(data, str | os.PathLike):
-        data, inputs = read(data)
+        data, inputs, contexts = read(pathlib.Path(data), wanted)
     elif isinstance(data, ray.data.Dataset):
         inputs = data.columns() or []
+        if not inputs:
+            return data  # Ray knows no columns of a Dataset without rows
+        contexts = ContextColumns(wanted, inputs)
     else:
         raise TypeError(f"data: must be a ray.data.Dataset or a path, got {type(data).__name__}")
-    if not inputs:
-        return data  # Ray knows no columns of a Dataset without rows
-    contexts = ContextColumns(column, inputs)
     answers = AnswerColumns(
         workflow,
         inputs,
@@ -101,5 +104,5 @@ class Decide:
         answered = self._workflow.run_many(self._engine, list(contexts.values()), truncate=self._truncate)
         results.update(zip(contexts, answered, strict=True))
         if READ_ERROR in needed:
-            batch = batch.drop_columns(READ_ERROR)
+            batch = batch.drop_columns([READ_CONTEXT, READ_ERROR])
         return self._answers.append(batch, [results[index] for index in range(len(batch))])

@@ -1,113 +1,85 @@
-"""A file, or a folder of them, as a Dataset."""
+"""A file, or a folder of them, as a Dataset.
 
-import contextlib
-import errno
+Ray's own readers of text guess types block by block, and stop at the first bad row.
+"""
+
 import functools
-import io
 import itertools
-import os
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.fs
 import ray.data
 from ray.data.block import BlockMetadata
 
-from ratoon import InputError
-from ratoon.ray._text_rows import Csv, JsonLines
+from ratoon import InputError, _native
+from ratoon.ray._columns import ContextColumns
+from ratoon.ray._layout import READ_CONTEXT, Layout
 
-# Carries a reader's complaint about a row to the stage that writes the error column.
-READ_ERROR = "__ratoon_read_error"
-
-_TEXT_FORMATS: dict[str, type[Csv | JsonLines]] = {
-    ".csv": Csv,
-    ".tsv": Csv,
-    ".jsonl": JsonLines,
-    ".ndjson": JsonLines,
-    ".json": JsonLines,  # as Ray's write_json names them
-}
-_COMPRESSIONS = {".gz", ".bz2", ".zst", ".lz4"}
+_SAMPLED_ROWS = 1000
 _ROWS_AT_ONCE = 1024
 
 
-def read(location: str | os.PathLike[str]) -> tuple[ray.data.Dataset, list[str]]:
-    """Also gives the file's own columns."""
-    location = os.fspath(location)
-    if "://" in location:
-        filesystem, root = pyarrow.fs.FileSystem.from_uri(location)
-    else:
-        filesystem, root = pyarrow.fs.LocalFileSystem(), str(Path(location).absolute())
-    files = _list(filesystem, root)
-    suffixes = {_suffix(file.path) for file in files}
-    if suffixes == {".parquet"}:
-        dataset = ray.data.read_parquet(root, filesystem=filesystem)
-        return dataset, dataset.columns() or []
-    if len(suffixes) != 1 or not suffixes <= _TEXT_FORMATS.keys():
-        raise InputError(
-            f"{location}: must be a .csv, .tsv, .jsonl or .parquet file, or a folder of one kind"
-        )
-    source = _TextFiles(filesystem, files, _TEXT_FORMATS[suffixes.pop()])
-    return ray.data.read_datasource(source, override_num_blocks=len(files)), source.columns
+def read(location: Path, wanted: list[str]) -> tuple[ray.data.Dataset, list[str], ContextColumns]:
+    """The rows, their columns, and which of those hold the context."""
+    location = location.absolute()
+    files = _list(location)
+    if all(file.suffix.lower() == ".parquet" for file in files):
+        dataset = ray.data.read_parquet(list(map(str, files)))
+        columns = dataset.columns() or []
+        return dataset, columns, ContextColumns(wanted, columns)
+
+    first = _open(files[0], wanted)
+    for file in files[1:]:
+        other = _open(file, wanted)
+        if _shape(other) != _shape(first):
+            raise InputError(f"{file}: must have the same format and columns as {files[0]}")
+    sample = (cells for _, cells, _, error in itertools.islice(iter(first.next, None), _SAMPLED_ROWS) if not error)
+    layout = Layout(first, sample, in_folder=location.is_dir())
+    dataset = ray.data.read_datasource(_Tables(files, wanted, layout), override_num_blocks=len(files))
+    return dataset, layout.columns, ContextColumns([], [READ_CONTEXT])
 
 
-def _list(filesystem: pyarrow.fs.FileSystem, root: str) -> list[pyarrow.fs.FileInfo]:
-    info = filesystem.get_file_info(root)
-    if info.type == pyarrow.fs.FileType.NotFound:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), root)
-    if info.is_file:
-        return [info]
-    found = filesystem.get_file_info(pyarrow.fs.FileSelector(root, recursive=True))
+def _list(location: Path) -> list[Path]:
+    if not location.is_dir():
+        if not location.is_file():
+            why = "is not a regular file" if location.exists() else "does not exist"
+            raise InputError(f"{location}: {why}; for data that is no local file, pass a Dataset")
+        return [location]
+    # Spark and others leave their own notes under such names.
     files = [
         file
-        for file in found
-        if file.is_file
-        and not any(part.startswith((".", "_")) for part in PurePosixPath(file.path).relative_to(root).parts)
+        for file in sorted(location.rglob("*"))
+        if file.is_file() and not any(part.startswith((".", "_")) for part in file.relative_to(location).parts)
     ]
-    return sorted(files, key=lambda file: file.path)
+    if not files:
+        raise InputError(f"{location}: has no files")
+    return files
 
 
-def _suffix(path: str) -> str:
-    name = PurePosixPath(path.lower())
-    return name.with_suffix("").suffix if name.suffix in _COMPRESSIONS else name.suffix
+def _open(file: Path, wanted: list[str]) -> _native.Table:
+    try:
+        return _native.Table(file, wanted)
+    except InputError as error:
+        raise InputError(str(error).replace("--column", "column=")) from None
 
 
-@contextlib.contextmanager
-def _lines(filesystem: pyarrow.fs.FileSystem, path: str) -> Iterator[io.TextIOWrapper]:
-    with filesystem.open_input_stream(path) as stream:
-        yield io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape")
+def _shape(table: _native.Table) -> tuple[set[str] | None, list[str]]:
+    return None if table.is_json_lines() else set(table.columns()), table.context_columns()
 
 
-def _blocks(filesystem: pyarrow.fs.FileSystem, path: str, reader: Csv | JsonLines) -> Iterator[pa.Table]:
-    schema = reader.schema.append(pa.field(READ_ERROR, pa.string()))
-    with _lines(filesystem, path) as lines:
-        rows = (cells | {READ_ERROR: error} for cells, error in reader.rows(lines))
-        while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
-            yield pa.Table.from_pylist(some, schema)
+def _blocks(file: Path, wanted: list[str], layout: Layout) -> Iterator[pa.Table]:
+    rows = (layout.fit(file, *row) for row in iter(_open(file, wanted).next, None))
+    while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):
+        yield pa.Table.from_pylist(some, layout.schema)
 
 
-class _TextFiles(ray.data.Datasource):
-    def __init__(
-        self, filesystem: pyarrow.fs.FileSystem, files: list[pyarrow.fs.FileInfo], kind: type[Csv | JsonLines]
-    ) -> None:
+class _Tables(ray.data.Datasource):
+    def __init__(self, files: list[Path], wanted: list[str], layout: Layout) -> None:
         super().__init__()
-        self._filesystem = filesystem
-        self._sizes = {file.path: file.size for file in files}
-        first, *others = self._sizes
-        self._reader = self._survey(first, kind)
-        schema = self._reader.schema
-        for path in others if kind is Csv else []:
-            if vars(self._survey(path, kind)) != vars(self._reader):
-                raise InputError(f"{path}: must have the same header as {first}")
-        self.columns: list[str] = schema.names
-
-    def _survey(self, path: str, kind: type[Csv | JsonLines]) -> Csv | JsonLines:
-        with _lines(self._filesystem, path) as lines:
-            try:
-                return kind(lines)
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
+        self._sizes = {file: file.stat().st_size for file in files}
+        self._wanted, self._layout = wanted, layout
 
     def estimate_inmemory_data_size(self) -> int:
         return sum(self._sizes.values())
@@ -115,8 +87,8 @@ class _TextFiles(ray.data.Datasource):
     def get_read_tasks(self, parallelism: int, *_: Any, **__: Any) -> list[ray.data.ReadTask]:
         return [
             ray.data.ReadTask(
-                functools.partial(_blocks, self._filesystem, path, self._reader),
-                BlockMetadata(num_rows=None, size_bytes=size, exec_stats=None, input_files=(path,)),
+                functools.partial(_blocks, file, self._wanted, self._layout),
+                BlockMetadata(num_rows=None, size_bytes=size, exec_stats=None, input_files=(str(file),)),
             )
-            for path, size in self._sizes.items()
+            for file, size in self._sizes.items()
         ]
