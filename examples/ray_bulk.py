@@ -1,0 +1,12 @@
+"""The questions of refund.json for every row, on two Ray actors: ray_bulk.py MODEL ROWS OUTPUT_FOLDER"""
+
+import sys
+from pathlib import Path
+
+import ratoon.ray
+
+if len(sys.argv) != 4:
+    sys.exit("usage: ray_bulk.py MODEL ROWS OUTPUT_FOLDER")
+model, rows, output = sys.argv[1:]
+answers = ratoon.ray.decide(rows, Path(__file__).with_name("refund.json"), model=model, actors=2)
+answers.write_parquet(output)
