@@ -70,6 +70,14 @@ void Bpe::encode(std::string_view word, std::vector<Token>& tokens) const {
   if (ignore_merges_) {
     if (const auto token = vocabulary_.find(word)) return tokens.push_back(*token);
   }
+  const std::size_t start = tokens.size();
+  for (const unsigned char byte : word) {
+    if (byte_tokens_[byte] != kNoToken) tokens.push_back(byte_tokens_[byte]);
+  }
+  merge(tokens, start);
+}
+
+void Bpe::merge(std::vector<Token>& tokens, std::size_t start) const {
   // Most words are too short to repay an allocation.
   thread_local std::pair<std::vector<Symbol>, std::vector<std::uint64_t>> scratch;
   std::vector<Symbol>& symbols = scratch.first;
@@ -78,11 +86,11 @@ void Bpe::encode(std::string_view word, std::vector<Token>& tokens) const {
   queue.clear();
 
   int count = 0;
-  for (const unsigned char byte : word) {
-    if (byte_tokens_[byte] == kNoToken) continue;
-    symbols.push_back({byte_tokens_[byte], count - 1, count + 1});
+  for (const Token token : std::span(tokens).subspan(start)) {
+    symbols.push_back({token, count - 1, count + 1});
     ++count;
   }
+  tokens.resize(start);
   const auto propose = [&](int position) {
     Symbol& symbol = symbols[position];
     symbol.merged = kNoToken;

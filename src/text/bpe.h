@@ -47,6 +47,8 @@ class Bpe {
 
   // Appends the word's tokens. A byte that has no token is left out.
   void encode(std::string_view word, std::vector<Token>& tokens) const;
+  // Merges the tokens from `start` on, for a word that starts as something other than its bytes.
+  void merge(std::vector<Token>& tokens, std::size_t start) const;
 
  private:
   struct Rule {

@@ -4,6 +4,8 @@
 //   {"encode": TEXT}, {"encode_plain": TEXT}, {"encode_all": [TEXT, ...]}, {"decode": [TOKEN, ...]}
 //   {"render": VARIABLES}               gives the text, and its pieces that are data
 //   {"encode_chat": VARIABLES}          renders, then encodes
+//   {"pieces": FILE}                    loads a PieceTokenizer, and gives its size and BOS
+//   {"encode_pieces": [BYTE, ...]}
 
 #include <exception>
 #include <iostream>
@@ -14,6 +16,7 @@
 #include "core/json.h"
 #include "ratoon/error.h"
 #include "text/chat_template.h"
+#include "text/piece_tokenizer.h"
 #include "text/tokenizer.h"
 
 namespace ratoon {
@@ -30,6 +33,14 @@ class Probe {
           .eos_token();
     }
     if (verb == "render") return describe(template_.value().render(subject));
+    if (verb == "pieces") {
+      const PieceTokenizer& pieces = pieces_.emplace(PieceTokenizer::load(subject.get<std::string>()));
+      return {{"size", pieces.size()}, {"bos", pieces.bos()}};
+    }
+    if (verb == "encode_pieces") {
+      const auto bytes = subject.get<std::vector<unsigned char>>();
+      return pieces_.value().encode(std::string(bytes.begin(), bytes.end()));
+    }
 
     const Tokenizer& tokenizer = tokenizer_.value();
     if (verb == "encode") return tokenizer.encode(subject.get<std::string>());
@@ -49,6 +60,7 @@ class Probe {
   }
 
   std::optional<Tokenizer> tokenizer_;
+  std::optional<PieceTokenizer> pieces_;
   std::optional<ChatTemplate> template_;
 };
 
