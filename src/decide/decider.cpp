@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "core/interrupt.h"
+#include "core/stopwatch.h"
 #include "decide/calibration.h"
 #include "decide/result.h"
-#include "decide/stopwatch.h"
 #include "engine/engine.h"
 #include "models/architecture.h"
 #include "pretrained/fingerprint.h"

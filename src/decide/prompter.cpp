@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "decide/answers.h"
 #include "decide/calibration.h"
-#include "decide/stopwatch.h"
 #include "pretrained/pretrained.h"
 
 namespace ratoon {

@@ -51,6 +51,22 @@ struct QkvTargets {
 
 enum class Gate { sigmoid, silu };
 
+// What a norm's result is multiplied by and then shifted by, and what the block that reads it multiplies its
+// own result by. These are float32 rows, and only `weight` must be there.
+struct Modulation {
+  Tensor weight, bias, gate;
+};
+
+enum class Norm { root_mean_square, layer };
+
+// One Euler step of flow matching, backwards in time, on float32 tensors.
+struct FlowStep {
+  Tensor x, velocity;
+  Tensor target;       // for the end of the path
+  const float* pulls;  // how strongly each row is guided to it
+  float time, length;
+};
+
 // A kernel was refused before it ran, so the device is still sound and another kernel may take its place.
 class LaunchError : public DeviceError {
  public:
@@ -145,6 +161,15 @@ class Device : public std::enable_shared_from_this<Device> {
   // Divides each `group` columns of x by their root mean square; `out` may be an input. Given a `weight`,
   // scale(out, weight) follows; given a `delta` too, add(x, delta) comes first. Both round as those do.
   virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) = 0;
+
+  // x += delta * gate, if there is a delta; then out = norm(x) * weight + bias, rounded once. The gate may be
+  // absent, and `out` may be `delta`.
+  virtual void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind,
+                              float epsilon, Tensor out) = 0;
+  // out = gelu(x), in the approximation by tanh, times `factors` if there are any. `out` may be `x`.
+  virtual void gelu(Tensor x, Tensor factors, Tensor out) = 0;
+  // x -= length * (velocity - pull * (target - (x - time * velocity))), and `out` is that rounded.
+  virtual void flow(const FlowStep& step, Tensor out) = 0;
 
   // A float32 row for each position: its cosines at the float32 `frequencies`, then its sines.
   virtual void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) = 0;

@@ -36,9 +36,9 @@ double macro_f1(std::span<const OptionCounts> options) {
 }
 
 // The chance that a yes is ranked above a no, a tie counting half.
-std::optional<double> auroc(std::span<const Observation> observations) {
+std::optional<double> auroc(std::span<const LabelledAnswer> observations) {
   std::vector<double> yeses, noes;
-  for (const Observation& seen : observations) {
+  for (const LabelledAnswer& seen : observations) {
     (seen.gold == kYesOption ? yeses : noes).push_back(seen.probabilities[kYesOption]);
   }
   if (yeses.empty() || noes.empty()) return std::nullopt;
@@ -51,7 +51,7 @@ std::optional<double> auroc(std::span<const Observation> observations) {
   return wins / static_cast<double>(yeses.size() * noes.size());
 }
 
-void add_losses(Figures& figures, QuestionType type, std::span<const Observation> observations) {
+void add_losses(Figures& figures, QuestionType type, std::span<const LabelledAnswer> observations) {
   double squares = 0, surprise = 0, distance = 0;
   for (const auto& [row, gold, probabilities] : observations) {
     double level = 0;
@@ -126,7 +126,7 @@ void add_mistakes(Assessment& result, std::vector<Mistake> mistakes, std::span<c
 
 }  // namespace
 
-Assessment assess(const Question& question, std::span<const Observation> observations, double target_error,
+Assessment assess(const Question& question, std::span<const LabelledAnswer> observations, double target_error,
                   const Correction* applied) {
   Assessment result{.rows = static_cast<int>(observations.size())};
   Figures& figures = result.figures;

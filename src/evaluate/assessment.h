@@ -41,7 +41,7 @@ struct Assessment {
 
 // `applied` is the correction that the probabilities have been through, if any. Its threshold is measured
 // too.
-Assessment assess(const Question& question, std::span<const Observation> observations, double target_error,
+Assessment assess(const Question& question, std::span<const LabelledAnswer> observations, double target_error,
                   const Correction* applied);
 
 }  // namespace ratoon

@@ -15,7 +15,7 @@ void check_run(const LabelledRun& run, double target_error) {
   if (!(target_error >= 0 && target_error <= 1))
     fail("the target error must be from 0 to 1, got {}", target_error);
   for (std::size_t i = 0; i < run.questions.size(); ++i) {
-    for (const Observation& seen : run.observations[i]) {
+    for (const LabelledAnswer& seen : run.observations[i]) {
       if (std::ranges::all_of(seen.probabilities, [](double value) { return std::isfinite(value); }))
         continue;
       fail<Error>("{}: row {}: the model gave question {} a probability that is not a number", run.file,
@@ -60,7 +60,7 @@ Fitted calibrate(const LabelledRun& run, double target_error, double held_out_sh
     found.fitted_rows = static_cast<int>(split.fitted.size());
     found.temperature = correction.temperature;
     found.before = assess(run.questions[i], split.held_out, target_error, nullptr);
-    for (Observation& seen : split.held_out) seen.probabilities = correction.apply(seen.probabilities);
+    for (LabelledAnswer& seen : split.held_out) seen.probabilities = correction.apply(seen.probabilities);
     found.result = assess(run.questions[i], split.held_out, target_error, &correction);
   }
   return {std::move(corrections), present(findings)};

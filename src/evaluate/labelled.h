@@ -10,7 +10,7 @@
 namespace ratoon {
 
 // One question's answer for one row that has a gold label.
-struct Observation {
+struct LabelledAnswer {
   int row = 0;   // its place in LabelledRun::rows
   int gold = 0;  // the index of the right option
   std::vector<double> probabilities;
@@ -28,8 +28,9 @@ struct LabelledRun {
   std::string probability_status;
   std::vector<Question> questions;
   std::vector<LabelledRow> rows;
-  std::vector<std::vector<Observation>> observations;  // for each question; a row may lack a label for some
-  std::int64_t bad_rows = 0;                           // which were left out
+  std::vector<std::vector<LabelledAnswer>>
+      observations;           // for each question; a row may lack a label for some
+  std::int64_t bad_rows = 0;  // which were left out
 };
 
 }  // namespace ratoon

@@ -19,10 +19,10 @@ double average(std::span<const double> values) {
 
 }  // namespace
 
-LogitModel::LogitModel(std::span<const Observation* const> observations)
+LogitModel::LogitModel(std::span<const LabelledAnswer* const> observations)
     : options_(observations.front()->probabilities.size()), means_(options_) {
   centred_.reserve(observations.size() * options_);
-  for (const Observation* seen : observations) {
+  for (const LabelledAnswer* seen : observations) {
     gold_.push_back(seen->gold);
     for (const double probability : seen->probabilities)
       centred_.push_back(std::log(std::max(probability, DBL_MIN)));

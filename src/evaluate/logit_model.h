@@ -16,7 +16,7 @@ namespace ratoon {
 class LogitModel {
  public:
   // Rows are then named by their places here.
-  explicit LogitModel(std::span<const Observation* const> observations);
+  explicit LogitModel(std::span<const LabelledAnswer* const> observations);
 
   // Weights that saturate no probability.
   std::vector<double> first_weights() const;

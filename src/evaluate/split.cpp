@@ -29,7 +29,7 @@ bool is_held_out(const LabelledRow& row, double held_out_share) {
 RowSplit split_rows(const LabelledRun& run, std::size_t question, double held_out_share) {
   RowSplit split;
   std::set<std::uint64_t> held_out_texts;
-  for (const Observation& seen : run.observations[question]) {
+  for (const LabelledAnswer& seen : run.observations[question]) {
     if (is_held_out(run.rows[seen.row], held_out_share)) {
       split.held_out.push_back(seen);
       held_out_texts.insert(run.rows[seen.row].hash);
@@ -37,8 +37,8 @@ RowSplit split_rows(const LabelledRun& run, std::size_t question, double held_ou
       split.fitted.push_back(&seen);
     }
   }
-  const auto text_of = [&](const Observation* seen) { return scrambled(run.rows[seen->row].hash); };
-  std::ranges::sort(split.fitted, [&](const Observation* a, const Observation* b) {
+  const auto text_of = [&](const LabelledAnswer* seen) { return scrambled(run.rows[seen->row].hash); };
+  std::ranges::sort(split.fitted, [&](const LabelledAnswer* a, const LabelledAnswer* b) {
     if (text_of(a) != text_of(b)) return text_of(a) < text_of(b);
     return std::tie(a->gold, a->probabilities) < std::tie(b->gold, b->probabilities);
   });

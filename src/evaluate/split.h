@@ -12,9 +12,9 @@ namespace ratoon {
 bool is_held_out(const LabelledRow& row, double held_out_share);
 
 struct RowSplit {
-  std::vector<const Observation*> fitted;  // in a random order that owes nothing to the file's
-  std::vector<int> texts;                  // for each of those, a count from 0 that equal texts share
-  std::vector<Observation> held_out;
+  std::vector<const LabelledAnswer*> fitted;  // in a random order that owes nothing to the file's
+  std::vector<int> texts;                     // for each of those, a count from 0 that equal texts share
+  std::vector<LabelledAnswer> held_out;
 };
 
 // Throws InputError if either side has too few texts.

@@ -136,10 +136,51 @@ OwnedTensor Loader::flattened(const std::string& name, const std::vector<std::in
   return row;
 }
 
-OwnedTensor Loader::constant(std::span<const float> values) {
-  OwnedTensor row = allocate(DType::float32, 1, static_cast<int>(values.size()), weight_bytes_);
-  if (mode_ == Mode::load) device_.upload(values.data(), row.data, row.bytes());
-  return row;
+std::vector<float> Loader::values(const std::string& name, const std::vector<std::int64_t>& shape) const {
+  weights_.check(name, shape);
+  std::vector<float> all(std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies()));
+  if (mode_ == Mode::rehearse) return all;
+  check_interrupt();
+  const OwnedTensor stored = weights_.read(name, shape);
+  for (std::size_t row = 0; row < all.size() / stored.cols; ++row)
+    convert(stored.at(static_cast<std::int64_t>(row)), stored.type, &all[row * stored.cols], DType::float32,
+            stored.cols);
+  return all;
+}
+
+std::vector<float> Loader::applied(const std::string& module, int outputs, int inputs,
+                                   std::span<const float> rows) const {
+  const std::vector<float> weights = values(module + ".weight", {outputs, inputs});
+  const std::vector<float> bias = values(module + ".bias", {outputs});
+  std::vector<float> results(rows.size() / inputs * outputs);
+  for (std::size_t i = 0; i < results.size() && mode_ == Mode::load; ++i) {
+    const float* row = &rows[i / outputs * inputs];
+    results[i] = std::transform_reduce(row, row + inputs, &weights[i % outputs * inputs], bias[i % outputs]);
+  }
+  return results;
+}
+
+OwnedTensor Loader::table(std::span<const float> values, int cols, std::optional<DType> type) {
+  const int rows = cols > 0 ? static_cast<int>(values.size() / cols) : 1;
+  OwnedTensor made = allocate(type.value_or(device_.dtype()), rows, cols, weight_bytes_);
+  if (mode_ == Mode::rehearse) return made;
+  std::vector<std::byte> converted(made.bytes());
+  convert(values.data(), DType::float32, converted.data(), made.type, values.size());
+  device_.upload(converted.data(), made.data, made.bytes());
+  return made;
+}
+
+Matrix Loader::matrix_of(std::vector<float> weights, std::span<const float> bias) {
+  const int outputs = static_cast<int>(bias.size());
+  const int inputs = static_cast<int>(weights.size() / outputs);
+  const WeightFormat format{.type = DType::float32};
+  weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
+  Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
+                                      : Matrix{{}, format, outputs, inputs};
+  matrix.bias = table(bias, outputs);
+  if (mode_ == Mode::load)
+    device_.fill_matrix(Tensor{weights.data(), DType::float32, outputs, inputs}, 0, matrix);
+  return matrix;
 }
 
 OwnedTensor Loader::code_room(int rows, int cols) {

@@ -44,7 +44,19 @@ class Loader {
     return flattened(name, {size}, offset);
   }
   OwnedTensor flattened(const std::string& name, const std::vector<std::int64_t>& shape, float offset = 0);
-  OwnedTensor constant(std::span<const float> values);
+  OwnedTensor constant(std::span<const float> values) {
+    return table(values, static_cast<int>(values.size()), DType::float32);
+  }
+
+  // For a tensor that is rearranged or worked with before it goes to the device. A rehearsal gets zeros.
+  std::vector<float> values(const std::string& name, const std::vector<std::int64_t>& shape) const;
+  // A module with a bias on rows that are known at load, so that its weights need not stay.
+  std::vector<float> applied(const std::string& module, int outputs, int inputs,
+                             std::span<const float> rows) const;
+  // Of the activation type, unless another is given.
+  OwnedTensor table(std::span<const float> values, int cols, std::optional<DType> type = {});
+  Matrix matrix_of(std::vector<float> weights, std::span<const float> bias);
+
   // Of the activation type, unless another is given.
   OwnedTensor scratch(int rows, int cols, std::optional<DType> type = {});
 

@@ -1,6 +1,7 @@
 // Every operation against a loop in float64, fused and plain.
 #include "device/ops.h"
 
+#include <numbers>
 #include <numeric>
 
 #include "support/devices.h"
@@ -49,9 +50,11 @@ TEST_P(Operations, LinearCrossesEveryTileEdge) {
     const Values x = random(rows * inputs);
     const Values w = random(outputs * inputs, 1 / std::sqrt(inputs));
     for (const Values& bias : {Values{}, random(outputs)}) {
-      const OwnedTensor out = device_->allocate_tensor(dtype(), rows, outputs);
-      device_->linear(tensor(x, inputs), matrix(w, inputs, bias, stored), out);
-      expect_close(read(out), product(x, w, inputs, bias), 1.1);
+      for (const DType result : {dtype(), DType::float32}) {
+        const OwnedTensor out = device_->allocate_tensor(result, rows, outputs);
+        device_->linear(tensor(x, inputs), matrix(w, inputs, bias, stored), out);
+        expect_close(read(out), product(x, w, inputs, bias), 1.1);
+      }
     }
   }
 }
@@ -101,6 +104,65 @@ TEST_P(Operations, Gates) {
     device_->gate(gated, tensor(y, 40), kind);
     expect_close(read(gated), wanted, 1.1);
   }
+}
+
+TEST_P(Operations, GeluAloneAndAsAGate) {
+  constexpr int kCols = 280;
+  Values x = random(3 * kCols, 3);
+  x[0] = -1024, x[1] = 1024;  // where the exponential overflows
+  const Values factors = random(3 * kCols);
+  for (const bool gated : {false, true}) {
+    Wanted wanted(x.size());
+    std::ranges::transform(x, factors, wanted.begin(), [&](double value, double factor) {
+      const double inner = std::sqrt(2 / std::numbers::pi) * (value + 0.044715 * value * value * value);
+      return value / 2 * (1 + std::tanh(inner)) * (gated ? factor : 1);
+    });
+    const OwnedTensor inout = tensor(x, kCols);
+    const OwnedTensor times = tensor(factors, kCols);
+    device_->gelu(inout, gated ? Tensor(times) : Tensor(), inout);
+    expect_close(read(inout), wanted, 1.1);
+  }
+}
+
+TEST_P(Operations, ModulatedNorms) {
+  for (const auto& [cols, kind, full] : {std::tuple{8, Norm::layer, true},
+                                         {1152, Norm::layer, false},
+                                         {1024, Norm::root_mean_square, true},
+                                         {2056, Norm::root_mean_square, false}}) {
+    const Values x = random(3 * cols, 3), delta = random(3 * cols), weight = random(cols);
+    const Values gate = full ? random(cols) : Values(cols, 1), bias = full ? random(cols) : Values(cols);
+    const auto row = [&](const Values& values) { return tensor(values, values.size(), DType::float32); };
+    const OwnedTensor sum = tensor(x, cols), inout = tensor(delta, cols);
+    device_->modulated_norm(sum, inout, full ? row(gate) : OwnedTensor(),
+                            {row(weight), full ? row(bias) : OwnedTensor()}, kind, 0.25F, inout);
+    Wanted wanted;
+    for (int i = 0; i < 3 * cols; ++i) wanted.push_back(x[i] + 1.0 * delta[i] * gate[i % cols]);
+    const Values sums = read(sum);
+    expect_close(sums, wanted, 1.1);
+
+    wanted.clear();
+    for (auto first = sums.begin(); first != sums.end(); first += cols) {
+      const double mean = kind == Norm::layer ? std::accumulate(first, first + cols, 0.0) / cols : 0;
+      const double variance = std::inner_product(first, first + cols, first, 0.0) / cols - mean * mean;
+      for (int i = 0; i < cols; ++i)
+        wanted.push_back((first[i] - mean) / std::sqrt(variance + 0.25) * weight[i] + bias[i]);
+    }
+    expect_close(read(inout), wanted, 1.1);
+  }
+}
+
+TEST_P(Operations, AFlowStepPullsEachRowToItsTarget) {
+  const Values x = random(3 * 32), velocity = random(3 * 32), target = random(3 * 32), pulls = {0, 0.5, 10};
+  Wanted wanted;
+  for (int i = 0; i < 3 * 32; ++i)
+    wanted.push_back(x[i] -
+                     0.125 * (velocity[i] - pulls[i / 32] * (target[i] - (x[i] - 0.75 * velocity[i]))));
+  const auto floats = [&](const Values& values) { return tensor(values, 32, DType::float32); };
+  const OwnedTensor moved = floats(x), strengths = tensor(pulls, 3, DType::float32), out = tensor(x, 32);
+  device_->flow({moved, floats(velocity), floats(target), static_cast<float*>(strengths.data), 0.75F, 0.125F},
+                out);
+  EXPECT_THAT(read(moved), ::testing::Pointwise(::testing::FloatNear(1e-5F), wanted));
+  expect_close(read(out), wanted, 1.1);
 }
 
 TEST_P(Operations, RmsNormOverRowsAndHeads) {

@@ -36,6 +36,17 @@ void CpuDevice::scale(Tensor x, Tensor weight) {
            [&](int row) { combine_row({x, row}, x.cols, {weight, 0}, weight.cols, std::multiplies()); });
 }
 
+void CpuDevice::flow(const FlowStep& step, Tensor out) {
+  for (int row = 0; row < out.rows; ++row) {
+    auto* x = static_cast<float*>(step.x.at(row));
+    const auto* velocity = static_cast<const float*>(step.velocity.at(row));
+    const auto* target = static_cast<const float*>(step.target.at(row));
+    for (int i = 0; i < out.cols; ++i)
+      x[i] -= step.length * (velocity[i] - step.pulls[row] * (target[i] - (x[i] - step.time * velocity[i])));
+    convert(x, DType::float32, out.at(row), out.type, out.cols);
+  }
+}
+
 void CpuDevice::copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) {
   for_rows(from_rows.empty() ? from.rows : static_cast<int>(from_rows.size()), from.cols, [&](int i) {
     const int target = to_rows.empty() ? i : to_rows[i];

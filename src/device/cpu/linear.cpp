@@ -1,5 +1,6 @@
 // A linear layer in tiles, with the bias and SwiGLU applied while a tile is in cache.
 #include <algorithm>
+#include <array>
 
 #include "core/error.h"
 #include "device/cpu/cpu_device.h"
@@ -204,6 +205,31 @@ void CpuDevice::silu(Tensor x, Tensor out) {
   for_rows(x.rows, x.cols, [&](int row) {
     FloatRow result(out, row);
     HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(x, row).data(), nullptr, x.cols, Gate::silu, result.data());
+    result.store();
+  });
+}
+
+// tanh(u) = 2 sigmoid(2u) - 1, so this is x times the sigmoid of a cubic.
+void CpuDevice::gelu(Tensor x, Tensor factors, Tensor out) {
+  for_rows(x.rows, x.cols, [&](int row) {
+    FloatRow input(x, row);
+    FloatRow times(factors ? factors : x, row);
+    FloatRow result(out, row);
+    constexpr int kStep = 256;
+    std::array<float, kStep> cubic, product;
+    for (int first = 0; first < x.cols; first += kStep) {
+      const int count = std::min(kStep, x.cols - first);
+      const float* values = input.data() + first;
+      const float* others = times.data() + first;
+      const bool alone = !factors;
+#pragma omp simd
+      for (int i = 0; i < count; ++i) {
+        cubic[i] = values[i] * (1.5957691216F + 0.0713548163F * values[i] * values[i]);
+        product[i] = values[i] * (alone ? 1 : others[i]);
+      }
+      HWY_DYNAMIC_DISPATCH(activate_row)(cubic.data(), product.data(), count, Gate::sigmoid,
+                                         result.data() + first);
+    }
     result.store();
   });
 }

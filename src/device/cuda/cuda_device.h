@@ -52,6 +52,10 @@ class CudaDevice final : public Device {
   void norm_gate(Operand x, Tensor weight, float epsilon, Tensor y) override;
   void scale(Tensor x, Tensor weight) override;
   void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) override;
+  void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind, float epsilon,
+                      Tensor out) override;
+  void gelu(Tensor x, Tensor factors, Tensor out) override;
+  void flow(const FlowStep& step, Tensor out) override;
   void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
   void rotate(Tensor x, int head_dim, Tensor angles) override;
   void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) override;

@@ -11,6 +11,16 @@ struct Silu {
   __device__ float operator()(float x, float /*unused*/) const { return silu(x); }
 };
 
+// tanh(u) = 2 sigmoid(2u) - 1
+struct Gelu {
+  __device__ float operator()(float x, float /*unused*/) const {
+    return x * sigmoid(x * (1.5957691216F + 0.0713548163F * x * x));
+  }
+};
+struct GeluProduct {
+  __device__ float operator()(float x, float y) const { return Gelu()(x, y) * y; }
+};
+
 // out = combine(x, y), where y repeats along a row if it is narrower.
 template <class T, class Y, class Combine>
 __global__ void combine_kernel(Rows<T> x, Rows<Y> y, int y_cols, Rows<T> out, int rows, unsigned packs) {
@@ -40,6 +50,11 @@ void CudaDevice::add(Tensor x, Tensor y) { combine<Sum>(queue(), "add", x, y, x)
 void CudaDevice::multiply(Tensor x, Tensor y) { combine<Product>(queue(), "multiply", x, y, x); }
 
 void CudaDevice::silu(Tensor x, Tensor out) { combine<Silu>(queue(), "silu", x, x, out); }
+
+void CudaDevice::gelu(Tensor x, Tensor factors, Tensor out) {
+  factors ? combine<GeluProduct>(queue(), "gelu", x, factors, out)
+          : combine<Gelu>(queue(), "gelu", x, x, out);
+}
 
 void CudaDevice::scale(Tensor x, Tensor weight) {
   weight.stride = 0;

@@ -90,7 +90,10 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
     return partials;
   }
 
-  if (dtype() != DType::float32 && x.rows <= most_repeated_rows(w.format, out.type) && !ending.unpacked) {
+  // cuBLASLt would read the bias in the type of the result.
+  const bool has_narrower_bias = w.bias && w.bias.type != out.type;
+  if (dtype() != DType::float32 && !ending.unpacked &&
+      (x.rows <= most_repeated_rows(w.format, out.type) || has_narrower_bias)) {
     for (int row = 0; row < x.rows; row += kFewProductRows) {
       const int rows = std::min(kFewProductRows, x.rows - row);
       multiply_few_rows(on, {x.slice_rows(row, rows), w, out.slice_rows(row, rows), ending.swiglu},

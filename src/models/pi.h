@@ -1,0 +1,59 @@
+#pragma once
+
+#include "models/gemma.h"
+#include "models/siglip.h"
+
+namespace ratoon {
+
+// Where a chunk's path starts, and how it is guided. The first two have a row for each action.
+struct FlowPath {
+  std::vector<float> noise, target;
+  std::vector<float> pulls;  // for each step, then each action
+};
+
+// From 1, which is noise, down toward 0.
+inline float flow_time(int step, int steps) { return static_cast<float>(1 - 1.0 * step / steps); }
+
+// Pi0 and Pi0.5. PaliGemma reads the views and the prompt once. An expert then turns noise into actions, step
+// by step, attending to that prefix's keys and values where they lie.
+class Pi {
+ public:
+  static constexpr const char* kPrefix = "prefix";
+
+  Pi(const PiConfig& config, Loader& load);
+
+  AttentionSpec attention_spec() const;
+
+  // Sends an inference's inputs to the device. Returns a key for the launches of `infer`.
+  int prepare(Runtime& run, const PiInput& input, const FlowPath& path);
+  void infer(Runtime& run) const;
+
+  // These are float32.
+  Tensor chunk() const { return x_; }
+  Tensor velocity(int step) const { return velocities_.slice_rows(step * c_.chunk_length, c_.chunk_length); }
+
+ private:
+  std::vector<Modulation> fixed_norms(Loader& load, const Gemma& gemma, int width);
+  void tabulate_time(Loader& load);
+  void read_prefix(Runtime& run) const;
+  void embed_suffix(Runtime& run, int step) const;
+
+  PiConfig c_;
+  int max_prefix_;
+  int state_rows_;
+  Matrix embedding_, projector_, action_in_, action_out_;
+  Matrix state_in_, action_time_in_, action_time_out_;  // Pi0's
+  Siglip vision_;
+  Gemma language_, expert_;
+  std::vector<OwnedTensor> kept_;  // what the norms view
+  std::vector<Modulation> language_norms_;
+  std::vector<std::vector<Modulation>> expert_norms_;  // by step
+  OwnedTensor embedding_scale_, action_time_, mixed_, state_, x_, rounded_x_, target_, pulls_, velocities_,
+      integers_;
+
+  int image_rows_ = 0;
+  std::vector<AttentionSpan> prefix_spans_, expert_spans_;
+  PassInputs prefix_, suffix_;
+};
+
+}  // namespace ratoon

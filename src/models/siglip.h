@@ -1,0 +1,40 @@
+#pragma once
+
+#include "models/loader.h"
+#include "models/model.h"
+#include "models/pi_config.h"
+
+namespace ratoon {
+
+// SigLIP's vision transformer, on a batch of views, with no pooling.
+class Siglip {
+ public:
+  Siglip(Loader& load, const SiglipShape& shape, const std::string& name, int max_views);
+
+  void add_site(AttentionSpec& spec) const;
+  // `pixels` has some views, each of side x side x 3.
+  void prepare(Runtime& run, std::span<const float> pixels, int views);
+  // A row for each patch of those views.
+  Tensor encode(Runtime& run) const;
+
+ private:
+  struct LayerNorm {
+    LayerNorm(Loader& load, const std::string& name, int width);
+    OwnedTensor weight, bias;
+  };
+  struct Layer {
+    Layer(Loader& load, const SiglipShape& s, const std::string& name);
+    LayerNorm attention_norm, mlp_norm;
+    Matrix q, k, v, output, up, down;
+  };
+
+  SiglipShape s_;
+  Matrix patch_embedding_;
+  LayerNorm final_norm_;
+  std::vector<Layer> layers_;
+  OwnedTensor positions_, patches_, residual_, hidden_, widened_;
+  std::vector<std::byte> staged_;
+  std::vector<AttentionSpan> spans_;
+};
+
+}  // namespace ratoon
