@@ -30,12 +30,13 @@ else()
 endif()
 
 # In dependency order: a layer may use only those before it.
-foreach(layer core device checkpoint text cache models engine pretrained decide table evaluate bulk chat ${server_layers} cli)
+foreach(layer core device checkpoint text image cache models engine pretrained decide table evaluate bulk chat policy
+              ${server_layers} cli)
   add_subdirectory(src/${layer})
 endforeach()
 
 add_library(ratoon_library INTERFACE)
-target_link_libraries(ratoon_library INTERFACE ratoon_bulk ratoon_chat)
+target_link_libraries(ratoon_library INTERFACE ratoon_bulk ratoon_chat ratoon_policy)
 target_compile_features(ratoon_library INTERFACE cxx_std_20)
 add_library(ratoon::ratoon ALIAS ratoon_library)
 

@@ -5,7 +5,7 @@ include(GNUInstallDirs)
 
 add_library(ratoon_shared SHARED)
 # These define the public API. The linker takes from the other layers what they need.
-foreach(layer core device decide bulk chat)
+foreach(layer core device image decide bulk chat policy)
   target_sources(ratoon_shared PRIVATE $<TARGET_OBJECTS:ratoon_${layer}>)
 endforeach()
 target_link_libraries(ratoon_shared PRIVATE ratoon_library)

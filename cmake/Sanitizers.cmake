@@ -20,4 +20,4 @@ set(CMAKE_CXX_FLAGS_DEBUG "-O0 -g1")
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
 
 # These tell a fuzzer which branches they took. That would slow the kernels many times over.
-set(RATOON_PARSING_LAYERS core checkpoint text decide table grammar assistant server)
+set(RATOON_PARSING_LAYERS core checkpoint text decide table policy grammar assistant server)

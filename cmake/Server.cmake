@@ -7,11 +7,12 @@ file(GLOB kept "$ENV{XDG_CACHE_HOME}/ratoon/xgrammar-${version}-*" "$ENV{HOME}/.
 find_library(xgrammar_library xgrammar HINTS ${XGrammar_ROOT} ${kept} PATH_SUFFIXES lib NO_CACHE)
 find_path(xgrammar_headers xgrammar/xgrammar.h HINTS ${XGrammar_ROOT} ${kept} PATH_SUFFIXES include NO_CACHE)
 find_path(boost_headers boost/beast.hpp NO_CACHE)
+find_path(msgpack_headers msgpack.hpp NO_CACHE)
 find_path(zlib_headers zlib.h NO_CACHE)
 find_path(zstd_headers zstd.h NO_CACHE)
 
 set(lacks "")
-foreach(name XGrammar Boost zlib zstd)
+foreach(name XGrammar Boost msgpack zlib zstd)
   string(TOLOWER ${name} prefix)
   if(NOT ${prefix}_headers OR (name STREQUAL XGrammar AND NOT xgrammar_library))
     list(APPEND lacks ${name})

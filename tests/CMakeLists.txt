@@ -3,7 +3,7 @@ add_custom_target(unit_tests)
 
 # tests/LAYER/*.cpp becomes the program LAYER_test; tests/LAYER/probe/NAME.cpp becomes NAME, a small
 # program through which the Python tests compare that layer with an outside reference.
-foreach(layer core device checkpoint text cache engine decide table evaluate chat grammar assistant http server)
+foreach(layer core device checkpoint text image cache engine decide table evaluate chat policy grammar assistant http server)
   if(NOT TARGET ratoon_${layer})
     continue()
   endif()

@@ -36,6 +36,12 @@ bool Config::has(const std::string& key) const {
   return node_->object.contains(key) && !node_->object[key].is_null();
 }
 
+bool Config::is_set(const std::string& key) const {
+  return has(key) && node_->object[key] != false && !node_->object[key].empty();
+}
+
+bool Config::is_text(const std::string& key) const { return has(key) && node_->object[key].is_string(); }
+
 void Config::refuse(const std::string& key, std::string_view rule) const {
   if (!has(key)) fail("{}{} is missing; it {}", node_->place, key, rule);
   constexpr std::size_t kShown = 100;
@@ -105,6 +111,27 @@ std::vector<int> Config::sizes(const std::string& key) const {
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits))
     refuse(key, "must be a list of whole numbers from 1 to 2^24");
   return list.get<std::vector<int>>();
+}
+
+std::vector<double> Config::reals(const std::string& key) const {
+  if (!has(key)) return {};
+  const Json& list = node_->object[key];
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number)))
+    refuse(key, "must be a list of numbers");
+  return list.get<std::vector<double>>();
+}
+
+std::vector<Config> Config::objects(const std::string& key) const {
+  std::vector<Config> objects;
+  if (!has(key)) return objects;
+  const Json& list = node_->object[key];
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_object)))
+    refuse(key, "must be a list of objects");
+  for (const Json& item : list) {
+    const std::string place = fmt::format("{}{}[{}].", node_->place, key, objects.size());
+    objects.push_back(Config(std::make_shared<Node>(Node{item, place})));
+  }
+  return objects;
 }
 
 std::vector<std::string> Config::keys() const {

@@ -17,6 +17,9 @@ class Config {
   static Config parse(std::string_view text, const std::string& source);
 
   bool has(const std::string& key) const;
+  // Whether it is neither absent, false nor empty.
+  bool is_set(const std::string& key) const;
+  bool is_text(const std::string& key) const;
   // A whole number from 1 to `most`.
   int size(const std::string& key, std::optional<int> fallback = {}, int most = 1 << 24) const;
   // A positive number.
@@ -30,6 +33,8 @@ class Config {
   // These are empty if absent.
   std::vector<std::string> texts(const std::string& key) const;
   std::vector<int> sizes(const std::string& key) const;
+  std::vector<double> reals(const std::string& key) const;
+  std::vector<Config> objects(const std::string& key) const;
   Config object(const std::string& key) const;
   std::vector<std::string> keys() const;
 

@@ -59,7 +59,8 @@ class HubModel {
     const auto commit = cache_.commit_of(revision_);
     if (!commit || !cache_.has(*commit, kConfigFile)) return "revision " + revision_;
     std::vector<std::string> needed;
-    if (!cache_.known_absent(*commit, kTokenizerFile)) needed.emplace_back(kTokenizerFile);
+    if (files_ != CheckpointFiles::config && !cache_.known_absent(*commit, kTokenizerFile))
+      needed.emplace_back(kTokenizerFile);
     if (files_ == CheckpointFiles::all) {
       for (const std::string& name : weight_files(*commit)) needed.push_back(name);
     }
@@ -80,12 +81,29 @@ class HubModel {
     const bool pinned = known == revision_ && cache_.has(revision_, kConfigFile);
     const std::string commit = pinned ? revision_ : fetch_config(effort);
     if (commit != known) effort = Effort::insist;
+    if (files_ == CheckpointFiles::config) {
+      // A branch that has moved keeps its whole copy until the new commit is one.
+      if (!known) cache_.record_commit(revision_, commit);
+      return {cache_.snapshot(commit), commit, true};
+    }
 
     for (const char* name : kOptionalFiles) fetch_if_present(commit, name, effort);
     fetch_if_present(commit, kTokenizerFile, effort);
     if (files_ == CheckpointFiles::all) fetch_weights(commit);
     cache_.record_commit(revision_, commit);
-    return {cache_.snapshot(commit), commit};
+    return {cache_.snapshot(commit), commit, true};
+  }
+
+  bool fetch_if_present(const std::string& commit, const std::string& name, Effort effort = Effort::insist) {
+    if (cache_.has(commit, name)) return true;
+    if (cache_.known_absent(commit, name)) return false;
+    const auto file = remote_.describe(commit, name, effort);
+    if (file) {
+      cache_.add(*file, remote_);
+    } else {
+      cache_.record_absent(commit, name);
+    }
+    return file.has_value();
   }
 
  private:
@@ -107,18 +125,6 @@ class HubModel {
     }
     if (!cache_.has(config->commit, kConfigFile)) cache_.add(*config, remote_);
     return config->commit;
-  }
-
-  bool fetch_if_present(const std::string& commit, const std::string& name, Effort effort = Effort::insist) {
-    if (cache_.has(commit, name)) return true;
-    if (cache_.known_absent(commit, name)) return false;
-    const auto file = remote_.describe(commit, name, effort);
-    if (file) {
-      cache_.add(*file, remote_);
-    } else {
-      cache_.record_absent(commit, name);
-    }
-    return file.has_value();
   }
 
   void fetch_weights(const std::string& commit) {
@@ -190,6 +196,28 @@ CheckpointFolder find_checkpoint(const std::string& model, const CheckpointOptio
   if (is_model_id(model)) return find_on_hub(model, options, files);
   if (!fs::status_known(status)) fail("{}: cannot be read: {}", model, error.message());
   fail("{}: no such folder; a model is a folder, or a Hugging Face id of the form OWNER/NAME", model);
+}
+
+void record_checkpoint(const std::string& model, const CheckpointOptions& options,
+                       const CheckpointFolder& folder) {
+  if (!folder.is_online) return;
+  hub::Cache(model, hub::Settings::from_environment())
+      .record_commit(options.revision.empty() ? "main" : options.revision, folder.revision);
+}
+
+std::optional<fs::path> find_checkpoint_file(const std::string& model, const CheckpointOptions& options,
+                                             const CheckpointFolder& folder, const std::string& name) {
+  if (name.starts_with('/') || name.find("..") != std::string::npos)
+    fail("{}: \"{}\" is not a file within it", model, name);
+  hub::Settings settings = hub::Settings::from_environment();
+  settings.progress = settings.progress && options.progress;
+  if (folder.is_online)
+    HubModel(model, folder.revision, CheckpointFiles::config, settings)
+        .fetch_if_present(folder.revision, name);
+  // A broken link counts, so that opening it can say what is wrong.
+  std::error_code ignored;
+  if (!fs::exists(fs::symlink_status(folder.path / name, ignored))) return std::nullopt;
+  return folder.path / name;
 }
 
 }  // namespace ratoon

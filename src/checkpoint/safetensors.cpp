@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <limits>
 #include <set>
 #include <utility>
 
@@ -31,15 +30,7 @@ class Safetensors final : public Weights {
   }
 
   OwnedTensor read(const std::string& name, const Shape& shape) const override {
-    const DType type = check(name, shape);
-    const FileTensor& tensor = index_.at(name);
-    const std::int64_t cols = shape.empty() ? 1 : shape.back();
-    std::int64_t rows = 1;
-    for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= shape[axis];
-    if (std::max(rows, cols) > std::numeric_limits<int>::max())
-      tensor.refuse(fmt::format("is {} by {}, but neither may reach 2^31", rows, cols));
-    const Buffer memory = tensor.map();
-    return {{memory.get(), type, static_cast<int>(rows), static_cast<int>(cols)}, memory};
+    return index_.at(name).read(shape);
   }
 
   bool has_matrix(const std::string& module) const override { return StoredMatrix::exists(index_, module); }
@@ -92,7 +83,9 @@ bool is_present(const fs::path& path) {
   fail("{}: has no weights: expected {} or {}", folder.string(), kWeightsFile, kIndexFile);
 }
 
-TensorIndex index_folder(const fs::path& folder) {
+}  // namespace
+
+TensorIndex index_safetensors(const fs::path& folder) {
   if (is_present(folder / kWeightsFile)) {
     TensorIndex index(folder / kWeightsFile);
     index.add(folder / kWeightsFile, {});
@@ -111,10 +104,8 @@ TensorIndex index_folder(const fs::path& folder) {
   return index;
 }
 
-}  // namespace
-
 std::unique_ptr<Weights> open_safetensors(const fs::path& folder) {
-  TensorIndex index = index_folder(folder);
+  TensorIndex index = index_safetensors(folder);
   return std::make_unique<Safetensors>(std::move(index), Quantisation::read(folder));
 }
 

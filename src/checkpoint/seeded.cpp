@@ -12,7 +12,9 @@ namespace {
 float neutral_value(const std::string& vector) {
   // A slow decay, so that a recurrent state matters for many tokens.
   if (vector.ends_with("A_log")) return -4;
-  // A hybrid's norms add one to their weights, all but DeltaNet's.
+  // Gemma's norms add one to their weights.
+  if (vector.starts_with("language.") || vector.starts_with("expert.")) return 0;
+  // So do a hybrid's, all but DeltaNet's.
   const bool hybrid = vector.starts_with("model.language_model.") || vector.starts_with("mtp.");
   return vector.ends_with("bias") || (hybrid && !vector.ends_with("linear_attn.norm.weight")) ? 0 : 1;
 }

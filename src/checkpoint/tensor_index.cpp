@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <limits>
+
 #include "checkpoint/shard_index.h"
 #include "core/error.h"
 
@@ -11,15 +13,26 @@ void FileTensor::refuse(std::string_view fault) const {
   fail("{}: tensor \"{}\" {}", file->name(), name, fault);
 }
 
-void FileTensor::check_shape(const std::vector<std::int64_t>& implied) const {
+void FileTensor::check_shape(const std::vector<std::int64_t>& implied, std::string_view by) const {
   if (shape == implied) return;
-  refuse(fmt::format("has shape [{}], but config.json implies [{}]", fmt::join(shape, ", "),
-                     fmt::join(implied, ", ")));
+  refuse(fmt::format("has shape [{}], but {} [{}]", fmt::join(shape, ", "), by, fmt::join(implied, ", ")));
 }
 
 DType FileTensor::float_type() const {
   if (!type) refuse(fmt::format("is {}, but must be BF16, F16 or F32", format));
   return *type;
+}
+
+OwnedTensor FileTensor::read(const std::vector<std::int64_t>& implied) const {
+  const DType stored = float_type();
+  check_shape(implied);
+  const std::int64_t cols = shape.empty() ? 1 : shape.back();
+  std::int64_t rows = 1;
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) rows *= shape[axis];
+  if (std::max(rows, cols) > std::numeric_limits<int>::max())
+    refuse(fmt::format("is {} by {}, but neither may reach 2^31", rows, cols));
+  const Buffer memory = map();
+  return {{memory.get(), stored, static_cast<int>(rows), static_cast<int>(cols)}, memory};
 }
 
 void TensorIndex::add(const std::filesystem::path& path, const std::vector<std::string>& promised,

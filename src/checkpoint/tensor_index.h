@@ -18,9 +18,12 @@ struct FileTensor : StoredTensor {
 
   // Throws the InputError "FILE: tensor NAME `fault`".
   [[noreturn]] void refuse(std::string_view fault) const;
-  void check_shape(const std::vector<std::int64_t>& implied) const;
+  void check_shape(const std::vector<std::int64_t>& implied,
+                   std::string_view by = "config.json implies") const;
   // Refuses a tensor that is not BF16, F16 or F32.
   DType float_type() const;
+  // As Weights::read.
+  OwnedTensor read(const std::vector<std::int64_t>& implied) const;
   Buffer map() const { return file->map(offset, bytes); }
 };
 

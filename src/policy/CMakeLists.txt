@@ -1,0 +1,1 @@
+ratoon_layer(policy USES image pretrained)

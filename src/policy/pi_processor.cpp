@@ -1,0 +1,204 @@
+#include "policy/pi_processor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/files.h"
+#include "image/letterbox.h"
+#include "policy/aloha.h"
+#include "text/blank.h"
+
+namespace ratoon {
+namespace {
+
+void check_row(std::span<const double> row, std::size_t size, std::string_view name) {
+  if (row.size() != size) fail("{}: must have {} numbers, got {}", name, size, row.size());
+  for (const double value : row) {
+    if (!(std::abs(value) <= FLT_MAX)) fail("{}: must be finite as float32, but holds {}", name, value);
+  }
+}
+
+template <class Real>
+double normalised_as(double value, const ColumnScale& scale) {
+  const auto real = [](double x) { return static_cast<Real>(x); };
+  return (real(value) - real(scale.origin)) / real(scale.divisor) + real(scale.shift);
+}
+
+std::string cleaned_task(std::string_view task) {
+  std::string text(without_outer_blanks(task));
+  std::ranges::replace_if(text, [](char c) { return c == '_' || c == '\n'; }, ' ');
+  return text;
+}
+
+// 256 bins from -1 to 1. The trainers give -1 to whatever lies below them.
+int state_bin(double value) {
+  return static_cast<int>(std::clamp(std::floor(128 * value) + 128, -1.0, 255.0));
+}
+
+class PiProcessor final : public Processor {
+ public:
+  PiProcessor(Recipe recipe, PieceTokenizer tokenizer, std::string default_prompt)
+      : r_(std::move(recipe)), tokenizer_(std::move(tokenizer)), default_prompt_(std::move(default_prompt)) {
+    const PiConfig& c = r_.config;
+    if (tokenizer_.size() > c.vocab)
+      fail("tokenizer: has {} tokens, but the weights only {}; it must be PaliGemma's", tokenizer_.size(),
+           c.vocab);
+    if (std::ssize(r_.state) > c.state_width || std::ssize(r_.action) > c.action_width) {
+      fail("{}: has a state of {} numbers and actions of {}, but the weights take at most {} and {}",
+           r_.source, r_.state.size(), r_.action.size(), c.state_width, c.action_width);
+    }
+    if (default_prompt_.empty()) return;
+    try {
+      tokens_of(default_prompt_, std::vector<double>(r_.state.size(), -1));  // the shortest state
+    } catch (const InputError& error) {
+      fail("default_{}", error.what());
+    }
+  }
+
+  const RequestKeys& keys() const override { return r_.keys; }
+  int action_size() const override { return static_cast<int>(r_.action.size()); }
+
+  std::vector<double> action_spreads() const override {
+    std::vector<double> spreads(r_.action.size());
+    std::ranges::transform(r_.action, spreads.begin(), &ColumnScale::factor);
+    return spreads;
+  }
+
+  PiInput prepare(const Observation& observation) const override {
+    const std::vector<const Image*> views = views_of(observation);
+    const std::vector<double> state = normalised(model_state(observation), r_.state, "state");
+    PiInput input{
+        .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
+        .state = {state.begin(), state.end()}};
+    input.state.resize(r_.config.state_width);
+
+    const int side = r_.config.vision.side;
+    const std::size_t length = std::size_t{3} * side * side;
+    const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
+    input.pixels.resize(length * std::ranges::count_if(views, std::identity()));
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (views[i] == nullptr) continue;
+      try {
+        letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side,
+                  std::span(input.pixels).subspan(length * input.views++, length));
+      } catch (const InputError& error) {
+        fail("{}: {}", r_.keys.cameras[i].key, error.what());
+      }
+    }
+    return input;
+  }
+
+  Actions to_robot(std::span<const float> chunk, const Observation& observation) const override {
+    const std::vector<double> state = model_state(observation);
+    Actions actions;
+    for (; !chunk.empty(); chunk = chunk.subspan(r_.config.action_width)) {
+      std::vector<double>& action = actions.emplace_back();
+      for (const ColumnScale& scale : r_.action)
+        action.push_back((chunk[action.size()] - scale.shift) * scale.factor + scale.origin);
+      for (const int column : r_.deltas) action[column] += state[column];
+      if (r_.aloha) aloha::action_to_robot(action);
+    }
+    return actions;
+  }
+
+  std::vector<float> to_model(const Actions& actions, const Observation& observation) const override {
+    const std::vector<double> state = model_state(observation);
+    std::vector<float> rows(actions.size() * r_.config.action_width);
+    for (std::size_t row = 0; row < actions.size(); ++row) {
+      const std::string name = fmt::format("previous_actions[{}]", row);
+      std::vector<double> action = actions[row];
+      check_row(action, r_.action.size(), name);
+      if (r_.aloha) aloha::action_to_model(action);
+      for (const int column : r_.deltas) action[column] -= state[column];
+      std::ranges::copy(normalised(action, r_.action, name), &rows[row * r_.config.action_width]);
+    }
+    return rows;
+  }
+
+ private:
+  // For each camera, its image or null.
+  std::vector<const Image*> views_of(const Observation& observation) const {
+    std::vector<const Image*> views(r_.keys.cameras.size());
+    for (const auto& [name, image] : observation.images) {
+      if (std::ranges::any_of(r_.keys.ignored_cameras,
+                              [&](const auto& key) { return names_camera(name, key); }))
+        continue;
+      const std::size_t camera = r_.keys.camera_named(name);
+      if (views[camera] != nullptr) fail("{}: this camera is given twice", r_.keys.cameras[camera].key);
+      views[camera] = &image;
+    }
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (views[i] == nullptr && r_.keys.cameras[i].required)
+        fail("{}: this camera is missing{}", r_.keys.cameras[i].key, kOptionalCameraAdvice);
+    }
+    if (std::ranges::none_of(views, std::identity()))
+      fail("images: there must be at least one, of the cameras {}", r_.keys.camera_list());
+    return views;
+  }
+
+  std::vector<double> model_state(const Observation& observation) const {
+    std::vector<double> state = observation.state;
+    check_row(state, r_.state.size(), "state");
+    if (r_.aloha) aloha::state_to_model(state);
+    return state;
+  }
+
+  // In the trainer's own precision, which decides the bin of a joint that rests at the end of its range.
+  std::vector<double> normalised(std::vector<double> row, const std::vector<ColumnScale>& scales,
+                                 std::string_view name) const {
+    const auto apply = r_.trainer == Trainer::lerobot ? normalised_as<float> : normalised_as<double>;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const double scaled = apply(row[i], scales[i]);
+      if (!(std::abs(scaled) <= FLT_MAX))
+        fail("{}: {} is too far outside the range of its column, {}", name, row[i], i);
+      row[i] = scaled;
+    }
+    return row;
+  }
+
+  // The parts are encoded one by one.
+  std::vector<std::string> prompt_parts(const std::string& task, std::vector<double> state) const {
+    if (r_.state_in_prompt) {
+      if (r_.lerobot_0_4) state.resize(r_.config.state_width);
+      std::vector<int> bins(state.size());
+      std::ranges::transform(state, bins.begin(), state_bin);
+      return {fmt::format("Task: {}, State: {};\nAction: ", cleaned_task(task), fmt::join(bins, " "))};
+    }
+    if (r_.trainer == Trainer::openpi) return {cleaned_task(task), "\n"};
+    return {task.ends_with('\n') ? task : task + "\n"};
+  }
+
+  std::vector<Token> tokens_of(const std::string& task, const std::vector<double>& state) const {
+    constexpr std::size_t kLongestToken = 64;
+    const std::size_t most = r_.config.max_tokens;
+    if (task.size() > kLongestToken * most)
+      fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), most);
+    require_utf8(task, "prompt");
+    if (is_blank(task)) fail("prompt: must name the task, unless it is absent and the policy has a default");
+    std::vector<Token> tokens{tokenizer_.bos()};
+    for (const std::string& part : prompt_parts(task, state))
+      std::ranges::copy(tokenizer_.encode(part), std::back_inserter(tokens));
+    if (tokens.size() > most) {
+      fail("prompt: makes {} tokens{}, but the policy takes at most {}; shorten it", tokens.size(),
+           r_.state_in_prompt ? " with the state" : "", most);
+    }
+    return tokens;
+  }
+
+  Recipe r_;
+  PieceTokenizer tokenizer_;
+  std::string default_prompt_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Processor> pi_processor(Recipe recipe, PieceTokenizer tokenizer,
+                                              std::string default_prompt) {
+  return std::make_shared<PiProcessor>(std::move(recipe), std::move(tokenizer), std::move(default_prompt));
+}
+
+}  // namespace ratoon

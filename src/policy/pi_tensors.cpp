@@ -1,0 +1,164 @@
+#include "policy/pi_tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "checkpoint/safetensors.h"
+#include "core/error.h"
+
+namespace ratoon {
+namespace {
+
+bool take_prefix(std::string_view& name, std::string_view prefix) {
+  const bool has = name.starts_with(prefix);
+  if (has) name.remove_prefix(prefix.size());
+  return has;
+}
+
+// "expert.layers.3.mlp.up_proj.weight" is in layer 3 of the kind "expert.layers.N.mlp.up_proj.weight".
+std::pair<std::string, int> kind_and_layer(const std::string& name) {
+  constexpr std::string_view kLayers = ".layers.";
+  const std::size_t start = name.find(kLayers);
+  if (start == std::string::npos) return {name, -1};
+  std::uint8_t layer = 0;
+  const auto [end, error] = std::from_chars(&name[start + kLayers.size()], name.data() + name.size(), layer);
+  if (error != std::errc()) return {name, -1};
+  return {name.substr(0, start) + ".layers.N" + end, layer};
+}
+
+std::set<std::string> kinds_of_tensor(bool adaptive) {
+  std::set<std::string> kinds = {"vision.embeddings.position_embedding.weight",
+                                 "language.embed_tokens.weight"};
+  const auto add = [&](const std::string& start, std::initializer_list<const char*> modules, bool bias) {
+    for (const char* module : modules) {
+      kinds.insert(start + module + ".weight");
+      if (bias) kinds.insert(start + module + ".bias");
+    }
+  };
+  add("",
+      {"projector", "action_in_proj", "action_out_proj", "vision.embeddings.patch_embedding",
+       "vision.post_layernorm"},
+      true);
+  add("vision.encoder.layers.N.", {"layer_norm1", "layer_norm2", "mlp.fc1", "mlp.fc2"}, true);
+  add("vision.encoder.layers.N.self_attn.", {"q_proj", "k_proj", "v_proj", "out_proj"}, true);
+  for (const std::string gemma : {"language.", "expert."}) {
+    add(gemma + "layers.N.self_attn.", {"q_proj", "k_proj", "v_proj", "o_proj"}, false);
+    add(gemma + "layers.N.mlp.", {"gate_proj", "up_proj", "down_proj"}, false);
+    for (const char* norm : {"layers.N.input_layernorm", "layers.N.post_attention_layernorm", "norm"}) {
+      const bool is_dense = adaptive && gemma == "expert.";
+      add(gemma + norm, {is_dense ? ".dense" : ""}, is_dense);
+    }
+  }
+  if (adaptive) add("", {"time_mlp_in", "time_mlp_out"}, true);
+  if (!adaptive) add("", {"state_proj", "action_time_mlp_in", "action_time_mlp_out"}, true);
+  return kinds;
+}
+
+}  // namespace
+
+std::optional<std::string> PiTensors::name_of(std::string_view stored) const {
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kParts = {{
+      {"paligemma.model.vision_tower.vision_model.", "vision."},
+      {"paligemma.model.vision_tower.", "vision."},
+      {"paligemma.model.multi_modal_projector.linear.", "projector."},
+      {"paligemma.model.language_model.", "language."},
+      {"gemma_expert.model.", "expert."},
+  }};
+  take_prefix(stored, "model.");
+  if (adaptive && stored.starts_with("state_proj.")) return std::nullopt;
+  if (adaptive && stored.starts_with("action_time_mlp_")) take_prefix(stored, "action_");
+  if (!take_prefix(stored, "paligemma_with_expert.")) return std::string(stored);
+  if (stored.find(".lm_head.") != std::string_view::npos ||
+      stored.starts_with("gemma_expert.model.embed_tokens."))
+    return std::nullopt;
+  for (const auto& [theirs, ours] : kParts) {
+    if (take_prefix(stored, theirs)) return std::string(ours).append(stored);
+  }
+  return std::string(stored);
+}
+
+PiTensors PiTensors::read(const std::filesystem::path& folder) {
+  const TensorIndex index = index_safetensors(folder);
+  const std::vector<const FileTensor*> all = index.starting_with("");
+  const auto ending = [&](std::string_view end) {
+    const auto found =
+        std::ranges::find_if(all, [&](const FileTensor* one) { return one->name.ends_with(end); });
+    return found == all.end() ? nullptr : *found;
+  };
+  if (ending("action_out_proj.bias") == nullptr && ending("action_out_proj.base_layer.bias") == nullptr)
+    fail("{}: has no tensor action_out_proj.bias, so it is neither Pi0 nor Pi0.5", folder.string());
+
+  PiTensors tensors{.folder = folder.string(),
+                    .adaptive = ending("gemma_expert.model.norm.dense.bias") != nullptr};
+  const std::set<std::string> kinds = kinds_of_tensor(tensors.adaptive);
+  for (const FileTensor* tensor : all) {
+    if (tensor->name.find("lora") != std::string::npos ||
+        tensor->name.find("base_layer") != std::string::npos) {
+      tensor->refuse(
+          "is part of a LoRA whose scale this file does not record; merge it, or save it as a PEFT adapter");
+    }
+    const auto name = tensors.name_of(tensor->name);
+    if (!name) continue;
+    if (!kinds.contains(kind_and_layer(*name).first))
+      tensor->refuse(fmt::format("is no part of {}, and would be lost", tensors.adaptive ? "Pi0.5" : "Pi0"));
+    if (const auto [first, is_new] = tensors.by_name.emplace(*name, *tensor); !is_new)
+      tensor->refuse(fmt::format("is a second \"{}\"", first->second.name));
+  }
+  // The embedding is tied to the head, and a file may keep either.
+  if (const FileTensor* head = ending("paligemma.lm_head.weight"))
+    tensors.by_name.emplace("language.embed_tokens.weight", *head);
+  return tensors;
+}
+
+const FileTensor& PiTensors::at(const std::string& name) const {
+  if (!by_name.contains(name)) fail("{}: the weights lack {}, which the model needs", folder, name);
+  return by_name.at(name);
+}
+
+void PiTensors::measure(PiConfig& c) const {
+  const auto length = [&](const std::string& module, std::size_t axis, std::size_t axes = 2) {
+    const FileTensor& tensor = at(module + ".weight");
+    if (tensor.shape.size() != axes || std::ranges::min(tensor.shape) < 1 ||
+        std::ranges::max(tensor.shape) > 1 << 20)
+      tensor.refuse(fmt::format("must have {} axes, each of 1 to 2^20", axes));
+    return static_cast<int>(tensor.shape[axis]);
+  };
+  const auto layers = [&](std::string_view part) {
+    int count = 0;
+    for (const auto& entry : by_name) {
+      if (entry.first.starts_with(part)) count = std::max(count, kind_and_layer(entry.first).second + 1);
+    }
+    return count;
+  };
+  const auto gemma = [&](const std::string& part) {
+    const std::string layer = part + "layers.0.";
+    const int head_dim = length(layer + "self_attn.k_proj", 0);
+    return GemmaShape{.layers = layers(part),
+                      .width = length(layer + "mlp.up_proj", 1),
+                      .mlp_width = length(layer + "mlp.up_proj", 0),
+                      .heads = std::max(length(layer + "self_attn.q_proj", 0) / head_dim, 1),
+                      .head_dim = head_dim};
+  };
+  c.vision.layers = layers("vision.");
+  c.vision.width = length("vision.embeddings.patch_embedding", 0, 4);
+  c.vision.patch = length("vision.embeddings.patch_embedding", 3, 4);
+  c.vision.mlp_width = length("vision.encoder.layers.0.mlp.fc1", 0);
+  c.vision.side =
+      c.vision.patch * static_cast<int>(std::sqrt(length("vision.embeddings.position_embedding", 0)));
+  c.language = gemma("language.");
+  c.expert = gemma("expert.");
+  c.vocab = length("language.embed_tokens", 0);
+  c.action_width = length("action_in_proj", 1);
+  c.state_width = adaptive ? c.state_width : length("state_proj", 1);
+
+  if (c.expert.layers != c.language.layers || c.expert.head_dim != c.language.head_dim)
+    fail("{}: the expert must have as many layers as the language model, and keys of the same size", folder);
+  if (c.vision.width % c.vision.heads != 0 || c.language.head_dim % 2 != 0 || c.expert.width % 2 != 0 ||
+      c.expert.width < 4)
+    fail("{}: the widths of its weights do not divide into heads as a Pi model's do", folder);
+}
+
+}  // namespace ratoon

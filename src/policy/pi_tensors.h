@@ -1,0 +1,29 @@
+// A Pi checkpoint's tensors, under the names that PiConfig describes.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "checkpoint/tensor_index.h"
+#include "models/pi_config.h"
+
+namespace ratoon {
+
+struct PiTensors {
+  std::string folder;
+  std::map<std::string, FileTensor> by_name;
+  bool adaptive = false;
+
+  // Refuses any tensor that would be lost: it may be all that a fine-tune has learned.
+  static PiTensors read(const std::filesystem::path& folder);
+
+  // Our name for a tensor that its file calls `stored`. Nothing for one that no action depends on.
+  std::optional<std::string> name_of(std::string_view stored) const;
+  const FileTensor& at(const std::string& name) const;
+
+  // Fills in the sizes. Neither trainer's config.json has them.
+  void measure(PiConfig& config) const;
+};
+
+}  // namespace ratoon

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "checkpoint/weights.h"
+#include "policy/processor.h"
+
+namespace ratoon {
+
+// A policy's checkpoint, checked, with its weights not yet read.
+struct PolicyOutline {
+  std::string name;
+  PiConfig config;
+  std::shared_ptr<const Processor> processor;
+  std::shared_ptr<const Weights> weights;  // by PiConfig's names, with any adapter merged
+  std::vector<double> reset_pose;
+  std::vector<std::string> warnings;
+
+  // Refuses what it can from the small files, before it fetches the weights.
+  static PolicyOutline read(const std::string& model, const PolicyOptions& policy,
+                            const CheckpointOptions& checkpoint);
+};
+
+// Whether `model` is a policy and no language model. It fetches small files at most.
+bool is_policy(const std::string& model, const CheckpointOptions& checkpoint);
+
+}  // namespace ratoon

@@ -1,0 +1,35 @@
+#include "policy/processor.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace ratoon {
+
+bool names_camera(std::string_view name, std::string_view key) {
+  return name == key || name == key.substr(key.find_last_of("/.") + 1);
+}
+
+int RequestKeys::state_size() const {
+  int size = 0;
+  for (const StatePart& part : state) size += part.size;
+  return size;
+}
+
+std::string RequestKeys::camera_list() const {
+  std::string list;
+  for (const Camera& camera : cameras) list += (list.empty() ? "" : ", ") + camera.key;
+  return list;
+}
+
+std::size_t RequestKeys::camera_named(const std::string& name) const {
+  const auto exact = std::ranges::find(cameras, name, &Camera::key);
+  if (exact != cameras.end()) return exact - cameras.begin();
+  const auto fits = [&](const Camera& camera) { return names_camera(name, camera.key); };
+  const auto count = std::ranges::count_if(cameras, fits);
+  if (count != 1)
+    fail("{}: names {} of the policy's cameras, {}", name, count == 0 ? "none" : "several", camera_list());
+  return std::ranges::find_if(cameras, fits) - cameras.begin();
+}
+
+}  // namespace ratoon

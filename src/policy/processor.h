@@ -1,0 +1,52 @@
+// From a robot's observation to the model's input, and from the model's chunk to the robot's actions.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/pi_config.h"
+#include "ratoon/policy.h"
+
+namespace ratoon {
+
+// The keys of a robot's requests. A nested map's are joined with "/", as in "images/cam_high".
+struct RequestKeys {
+  std::vector<Camera> cameras;   // in the model's order
+  std::vector<StatePart> state;  // which are joined in this order
+  std::vector<std::string> ignored_cameras;
+
+  int state_size() const;
+  std::string camera_list() const;
+  // Its place among the cameras. Throws InputError unless exactly one has this name.
+  std::size_t camera_named(const std::string& name) const;
+};
+
+// Whether `name` is the key, or its part after the last "/" or ".".
+bool names_camera(std::string_view name, std::string_view key);
+
+inline constexpr std::string_view kOptionalCameraAdvice =
+    "; if the policy was trained without it, declare it an optional camera";
+
+// It is immutable, so threads may share one.
+class Processor {
+ public:
+  virtual ~Processor() = default;
+
+  virtual const RequestKeys& keys() const = 0;
+  virtual int action_size() const = 0;
+  // How far each column of an action ranged in training: a standard deviation, or half a range.
+  virtual std::vector<double> action_spreads() const = 0;
+
+  // Throws InputError for a missing or unknown camera, a state of another length or not finite, and a prompt
+  // that is absent or too long.
+  virtual PiInput prepare(const Observation& observation) const = 0;
+  // `chunk` has rows of the model's action_width.
+  virtual Actions to_robot(std::span<const float> chunk, const Observation& observation) const = 0;
+  // The inverse, with zeros for padding. Deltas are taken from this observation's state. Throws InputError
+  // for a row of another length or not finite.
+  virtual std::vector<float> to_model(const Actions& actions, const Observation& observation) const = 0;
+};
+
+}  // namespace ratoon

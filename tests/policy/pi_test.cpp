@@ -1,0 +1,139 @@
+// The Pi models on every device. The Python tests compare them with LeRobot's.
+#include "models/pi.h"
+
+#include "checkpoint/seeded.h"
+#include "device/slots.h"
+#include "policy/policy_runner.h"
+#include "support/devices.h"
+
+namespace ratoon {
+namespace {
+
+PiConfig tiny_pi(bool adaptive) {
+  return {.adaptive = adaptive,
+          .vision = {.layers = 2, .width = 48, .mlp_width = 80, .heads = 2, .side = 28},
+          .language = {.layers = 2, .width = 64, .mlp_width = 96, .heads = 2, .head_dim = 32},
+          .expert = {.layers = 2, .width = 32, .mlp_width = 48, .heads = 2, .head_dim = 32},
+          .vocab = 300,
+          .max_tokens = 200,
+          .chunk_length = 5,
+          .steps = 3};
+}
+
+double relative_distance(const std::vector<float>& got, const std::vector<float>& wanted) {
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    error += std::pow(got.at(i) - wanted[i], 2);
+    size += std::pow(wanted[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+class PiModels : public test::OnTarget {
+ protected:
+  static EngineOptions on_target() { return {.device = GetParam().device, .threads = 1, .dtype = dtype()}; }
+
+  static PolicyRunner runner(const PiConfig& config, const EngineOptions& options = on_target()) {
+    return {{.config = config, .weights = seeded_weights(DType::bfloat16)}, options};
+  }
+
+  PiInput input(int views, int tokens) {
+    PiInput made{views, random(views * 28 * 28 * 3), {}, random(32)};
+    for (int i = 0; i < tokens; ++i) made.tokens.push_back(static_cast<Token>(random_() % 300));
+    return made;
+  }
+
+  FlowPath path() { return {random(5 * 32), random(5 * 32), {1, 1, 0, 0, 0, 2, 1, 0, 0, 0, 3, 2, 1, 0, 0}}; }
+};
+RATOON_ON_EVERY_TARGET(PiModels);
+
+TEST_P(PiModels, EveryPromptLengthMatchesTheCpuWithNoCaptureOrAllocation) {
+  for (const bool adaptive : {false, true}) {
+    PolicyRunner tested = runner(tiny_pi(adaptive));
+    PolicyRunner reference = runner(tiny_pi(adaptive), {.device = "cpu", .threads = 1});
+    const int captures = tested.graph_stats().captures;
+    const std::size_t free = tested.device().free_memory();
+    // Longer and shorter prompts take turns, so each finds the keys of another in the slots.
+    for (int i = 0; i < 200; i += dtype() == DType::float32 || !on_cpu() ? 1 : 19) {
+      const PiInput given = input(1 + i % 3, 1 + i * 77 % 200);
+      const FlowPath noise = path();
+      ASSERT_LE(relative_distance(tested.run_model(given, noise), reference.run_model(given, noise)),
+                8 * rounding())
+          << given.tokens.size() << " tokens";
+    }
+    EXPECT_EQ(tested.graph_stats().captures, captures);
+    if (on_cpu()) continue;
+    EXPECT_TRUE(tested.status().cuda_graphs);
+    EXPECT_EQ(tested.device().free_memory(), free);
+  }
+}
+
+TEST_P(PiModels, TwoLayersAtFullWidthMatchTheCpu) {
+  if (on_cpu()) GTEST_SKIP() << "only a GPU has other kernels for these sizes";
+  for (const bool adaptive : {false, true}) {
+    PiConfig c{.adaptive = adaptive, .vocab = 300, .max_tokens = 200, .steps = 2};
+    c.vision.layers = c.language.layers = c.expert.layers = 2;
+    PiInput given = input(3, 77);
+    given.pixels = random(3 * 3 * c.vision.side * c.vision.side);
+    const FlowPath noise{random(50 * 32), random(50 * 32), std::vector<float>(100)};
+    EXPECT_LE(relative_distance(runner(c).run_model(given, noise),
+                                runner(c, {.device = "cpu"}).run_model(given, noise)),
+              8 * rounding());
+  }
+}
+
+TEST_P(PiModels, AnInferenceLeavesNothingForTheNext) {
+  for (const bool adaptive : {false, true}) {
+    PolicyRunner policy = runner(tiny_pi(adaptive));
+    const PiInput given = input(2, 7);
+    const FlowPath noise = path();
+    const std::vector<float> first = policy.run_model(given, noise);
+    PiInput spoiled = input(3, 200);
+    spoiled.pixels[0] = NAN;
+    EXPECT_TRUE(std::isnan(policy.run_model(spoiled, path())[0]));
+    EXPECT_EQ(policy.run_model(given, noise), first);
+  }
+}
+
+TEST_P(PiModels, TheCallersSlotsGiveTheSameActions) {
+  std::vector<Buffer> memory;
+  EngineOptions own = on_target();
+  own.attention = [&](const AttentionSpec& spec, AttentionOptions options) {
+    for (const std::string& name : spec.sites()) {
+      const SiteSpec& site = spec.site(name);
+      const SlotTensors shapes = slot_tensors(site, {}, dtype());
+      const auto slot = [&](const Tensor& shape) {
+        return memory.emplace_back(device_->allocate(shape.bytes())).get();
+      };
+      const bool has_keys = site.kv_site.empty();
+      // The output overwrites Q.
+      void* const q = slot(shapes.q);
+      for (int layer = 0; layer < site.num_layers; ++layer)
+        options.slots[name].push_back(
+            {q, has_keys ? slot(shapes.k) : nullptr, has_keys ? slot(shapes.v) : nullptr});
+    }
+    return make_attention_backend(spec, options);
+  };
+  for (const bool adaptive : {false, true}) {
+    const PiInput given = input(2, 30);
+    const FlowPath noise = path();
+    EXPECT_EQ(runner(tiny_pi(adaptive), own).run_model(given, noise),
+              runner(tiny_pi(adaptive)).run_model(given, noise));
+  }
+  EXPECT_FALSE(memory.empty());
+}
+
+TEST_P(PiModels, Fp8WeightsStayClose) {
+  EngineOptions options = on_target();
+  options.weights = WeightMode::fp8;
+  PolicyRunner quantised = runner(tiny_pi(true), options);
+  const PiInput given = input(3, 40);
+  const FlowPath noise = path();
+  const double distance =
+      relative_distance(quantised.run_model(given, noise), runner(tiny_pi(true)).run_model(given, noise));
+  EXPECT_THAT(distance, ::testing::AllOf(::testing::Gt(0), ::testing::Lt(0x1p-4)));
+  EXPECT_THAT(quantised.status().quantised, ::testing::ElementsAre("fp8"));
+}
+
+}  // namespace
+}  // namespace ratoon
