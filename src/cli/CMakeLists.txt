@@ -1,11 +1,12 @@
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 
 if(RATOON_SERVER)
   ratoon_layer(cli USES server bulk)
 else()
-  ratoon_layer(cli USES bulk chat FOLDERS no_server)
+  ratoon_layer(cli USES bulk chat policy FOLDERS no_server)
 endif()
-target_link_libraries(ratoon_cli PRIVATE CLI11::CLI11)
+target_link_libraries(ratoon_cli PRIVATE CLI11::CLI11 ZLIB::ZLIB)
 # Flags are parsed once, and optimising CLI11 would double this file's compile time.
 set_source_files_properties(command.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -18,12 +18,13 @@ void announce(const std::string& model, const EngineOptions& options, const Engi
   }
   const auto mebibytes = [](std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   const MemoryPlan& memory = status.memory;
+  const std::string context =
+      status.max_context > 0 ? fmt::format(", max context {} tokens", status.max_context) : "";
   note(fmt::format(
-      "{} on {} ({}), {}, max context {} tokens, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch "
+      "{} on {} ({}), {}{}, {:.0f} MiB (weights {:.0f}, cache {:.0f}, scratch "
       "{:.0f})\n",
-      model, status.device, status.hardware, precision_of(status), status.max_context,
-      mebibytes(memory.total()), mebibytes(memory.weights), mebibytes(memory.cache),
-      mebibytes(memory.scratch)));
+      model, status.device, status.hardware, precision_of(status), context, mebibytes(memory.total()),
+      mebibytes(memory.weights), mebibytes(memory.cache), mebibytes(memory.scratch)));
 }
 
 }  // namespace ratoon

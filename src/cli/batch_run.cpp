@@ -8,6 +8,7 @@
 #include "cli/announce.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "cli/policy_flags.h"
 #include "cli/progress_bar.h"
 #include "decide/calibration.h"
 #include "engine/engine.h"
@@ -56,7 +57,7 @@ BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold g
       questions_(begin_batch(setup, batch.source.file, outputs)),
       source_(gold == Gold::yes ? with_gold(batch.source, questions_) : batch.source),
       survey_(source_.survey()),
-      model_(ModelOutline::read(setup.model, setup.checkpoint)),
+      model_(read_language_model<ModelOutline>(setup.model, setup.checkpoint)),
       prompter_(model_.prompter, questions_, setup.workflow_file(), setup.options, batch.truncate) {
   const Pretrained& checkpoint = model_.checkpoint;
   check_context_flag(setup.engine, checkpoint.architecture->max_positions());

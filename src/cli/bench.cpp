@@ -12,10 +12,11 @@
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/workloads.h"
+#include "cli/workloads_policy.h"
 #include "cli/workloads_session.h"
 #include "core/error.h"
 #include "core/json.h"
-#include "decide/stopwatch.h"
+#include "core/stopwatch.h"
 #include "engine/engine.h"
 
 namespace ratoon {
@@ -44,6 +45,34 @@ double p99(std::vector<double> times) {
 void check_length(const std::string& workload, int tokens, int context) {
   if (tokens > context)
     fail("workload {} has a prompt of {} tokens, over the context of {}", workload, tokens, context);
+}
+
+void print_times(const BenchArguments& arguments, const EngineStatus& status, const Device& device,
+                 const std::string& workload, const std::vector<double>& times, const Json& more) {
+  const std::size_t peak = device.peak_memory();
+  if (!arguments.json) {
+    print(fmt::format("{:<16} median {:.3f} ms, p99 {:.3f} ms, peak {} MiB ({}, {})\n", workload,
+                      median(times), p99(times), peak >> 20, status.hardware, precision_of(status)));
+    return;
+  }
+  Json line = {
+      {"workload", workload},
+      {"device", status.device},
+      {"weights", name_of(arguments.engine.weights)},
+      {"quantised_weights", status.quantised},
+      {"exact_activations", arguments.engine.exact_activations},
+      {"median_ms", median(times)},
+      {"p99_ms", p99(times)},
+      {"peak_bytes", peak},
+      {"planned_bytes", status.memory.total()},
+      {"model", arguments.model.empty() ? "seeded" : arguments.model},
+      {"hardware", status.hardware},
+      {"dtype", name_of(status.dtype)},
+      {"runs", times.size()},
+      {"kernel_fallbacks", status.fallbacks},
+  };
+  line.update(more);
+  print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 // Times workloads of one kind, on one model.
@@ -78,8 +107,8 @@ class Bench {
         last = score_tasks(engine, tasks, arguments_.decide).report;
         if (run >= 0) times.push_back(watch.elapsed_ms());
       }
-      report(engine, workload.name, times,
-             {{"computed_tokens", last.computed_tokens}, {"forward_calls", last.forward_calls}});
+      print_times(arguments_, engine.status(), engine.device(), workload.name, times,
+                  {{"computed_tokens", last.computed_tokens}, {"forward_calls", last.forward_calls}});
     }
   }
 
@@ -98,9 +127,10 @@ class Bench {
     for (const std::string& name : names) {
       const SessionWorkload workload = *SessionWorkload::parse(name);
       const SessionTimes times = workload.measure(host, runs_of(workload));
-      report(host.shared()->engine, name, times.ms,
-             times.streamed_ms.empty() ? Json::object()
-                                       : Json{{"streamed_median_ms", median(times.streamed_ms)}});
+      Engine& engine = host.shared()->engine;
+      print_times(arguments_, engine.status(), engine.device(), name, times.ms,
+                  times.streamed_ms.empty() ? Json::object()
+                                            : Json{{"streamed_median_ms", median(times.streamed_ms)}});
     }
   }
 
@@ -119,52 +149,41 @@ class Bench {
     return seeded() ? seeded_weights(DType::bfloat16) : open_safetensors(folder(CheckpointFiles::all));
   }
 
-  void report(Engine& engine, const std::string& workload, const std::vector<double>& times,
-              const Json& more) const {
-    const EngineStatus status = engine.status();
-    const std::size_t peak = engine.device().peak_memory();
-    if (!arguments_.json) {
-      print(fmt::format("{:<16} median {:.3f} ms, p99 {:.3f} ms, peak {} MiB ({}, {})\n", workload,
-                        median(times), p99(times), peak >> 20, status.hardware, precision_of(status)));
-      return;
-    }
-    Json line = {
-        {"workload", workload},
-        {"device", status.device},
-        {"weights", name_of(options_.weights)},
-        {"quantised_weights", status.quantised},
-        {"exact_activations", options_.exact_activations},
-        {"median_ms", median(times)},
-        {"p99_ms", p99(times)},
-        {"peak_bytes", peak},
-        {"planned_bytes", status.memory.total()},
-        {"model", seeded() ? "seeded" : arguments_.model},
-        {"hardware", status.hardware},
-        {"dtype", name_of(status.dtype)},
-        {"runs", times.size()},
-        {"kernel_fallbacks", status.fallbacks},
-    };
-    line.update(more);
-    print(line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n");
-  }
-
   const BenchArguments& arguments_;
   EngineOptions options_;
   std::shared_ptr<const Architecture> architecture_;
   bool gpu_ = false;
 };
 
+void bench_policy(const BenchArguments& arguments, const std::string& name) {
+  const PolicyWorkload workload = *PolicyWorkload::parse(name);
+  PolicyRunner runner({.config = workload.config, .weights = seeded_weights(DType::bfloat16)},
+                      arguments.engine);
+  const int runs = arguments.runs > 0 ? arguments.runs : (runner.device().is_gpu() ? 100 : 5);
+  print_times(arguments, runner.status(), runner.device(), name, workload.measure(runner, runs),
+              Json::object());
+}
+
 void bench(const BenchArguments& arguments) {
   std::vector<DecideWorkload> decisions;
   std::vector<std::string> sessions;
+  std::vector<std::string> policies;
   for (const std::string& name : arguments.workloads) {
-    SessionWorkload::parse(name) ? sessions.push_back(name)
-                                 : decisions.push_back(DecideWorkload::parse(name));
+    if (PolicyWorkload::parse(name)) {
+      if (!arguments.model.empty()) fail("--model: {} runs on seeded weights only", name);
+      check_policy_engine(arguments.engine);
+      policies.push_back(name);
+    } else if (SessionWorkload::parse(name)) {
+      sessions.push_back(name);
+    } else {
+      decisions.push_back(DecideWorkload::parse(name));
+    }
   }
   check_device_flag(arguments.engine);
   if (arguments.model.empty() && !arguments.checkpoint.revision.empty()) fail("--revision: needs --model");
   if (!decisions.empty()) Bench(arguments, decide_workload_config()).decide(decisions);
   if (!sessions.empty()) Bench(arguments, session_workload_config()).sessions(sessions);
+  for (const std::string& name : policies) bench_policy(arguments, name);
 }
 
 }  // namespace
@@ -174,7 +193,7 @@ Command bench_command() {
   FlagGroup model = checkpoint_flags(arguments->model, arguments->checkpoint);
   // A workload is token ids, so no template is read.
   std::erase_if(model.flags, [](const Flag& flag) { return flag.name == "--chat-template"; });
-  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B or Qwen3.6-27B)";
+  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B, Qwen3.6-27B or Pi0)";
   return {
       .name = "bench",
       .summary = "Time workloads, from token ids to results",
@@ -183,7 +202,8 @@ Command bench_command() {
                   {list_flag(
                        "workloads", "WORKLOAD", arguments->workloads,
                        "decide-one, decide-triage, decide-audit or PREFIX+BRANCH+... in tokens; decode-27b, "
-                       "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS"),
+                       "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS; "
+                       "pi05-libero, pi05-aloha or pi0-aloha"),
                    plain_flag("--json", arguments->json, "Print a JSON line for each"),
                    count_flag("--runs", arguments->runs, "Timed runs of each [5 to 100]")}},
                  model,

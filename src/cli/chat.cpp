@@ -11,7 +11,7 @@
 #include "cli/terminal.h"
 #include "core/error.h"
 #include "core/files.h"
-#include "decide/stopwatch.h"
+#include "core/stopwatch.h"
 #include "text/blank.h"
 
 namespace ratoon {

@@ -112,7 +112,7 @@ void check_combinations(const CLI::App& parser, const Command& command) {
 }  // namespace
 
 void run_command(std::span<const Command> commands, int argc, const char* const* argv) {
-  CLI::App app("Ratoon runs language models on the CPU and on CUDA.", "ratoon");
+  CLI::App app("Ratoon runs language models and robot policies on the CPU and on CUDA.", "ratoon");
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_version_flag("--version", fmt::format("ratoon {}", version()), "Print the version and exit");
   app.footer(

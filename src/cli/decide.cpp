@@ -11,6 +11,7 @@
 #include "cli/input.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "cli/policy_flags.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "decide/calibration.h"
@@ -99,7 +100,7 @@ void run(const Arguments& arguments) {
 
   std::optional<LineReader> input;
   if (arguments.interactive) input.emplace(kDialogueHelp);
-  ModelOutline model = ModelOutline::read(arguments.model, arguments.checkpoint);
+  ModelOutline model = read_language_model<ModelOutline>(arguments.model, arguments.checkpoint);
   check_context_flag(arguments.engine, model.checkpoint.architecture->max_positions());
   const CheckpointFolder folder = model.checkpoint.folder;
   protect_checkpoint("--output", output, folder);

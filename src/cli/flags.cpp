@@ -13,6 +13,7 @@
 #include "decide/names.h"
 #include "device/ops.h"
 #include "engine/status.h"
+#include "policy/request.h"
 
 namespace ratoon {
 namespace {
@@ -244,6 +245,13 @@ FlagGroup prompt_flags(DecideOptions& options) {
           count_flag("--max-input-tokens", options.max_input_tokens, "Refuse a longer prompt [the context]"),
           count_flag("--max-label-tokens", options.max_label_tokens, "Refuse a longer label"),
       }};
+}
+
+Flag schedule_flag(ChunkSchedule& schedule) {
+  return choice_flag(
+      "--schedule", schedule,
+      {ChunkSchedule::linear, ChunkSchedule::exponential, ChunkSchedule::ones, ChunkSchedule::zeros},
+      "How the pull fades, from the delay to the horizon");
 }
 
 }  // namespace ratoon

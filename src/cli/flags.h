@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "ratoon/decide.h"
 #include "ratoon/options.h"
+#include "ratoon/policy.h"
 
 // Every flag writes to a target that must outlive the parse. The target's present value is the default.
 namespace ratoon {
@@ -51,5 +52,7 @@ FlagGroup branch_flags(DecideOptions& options);
 Flag calibration_flag(DecideOptions& options);
 // How questions become prompts and answers become tokens.
 FlagGroup prompt_flags(DecideOptions& options);
+// Of real-time chunking.
+Flag schedule_flag(ChunkSchedule& schedule);
 
 }  // namespace ratoon

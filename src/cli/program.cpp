@@ -5,6 +5,7 @@
 #include <exception>
 #include <new>
 
+#include "cli/act.h"
 #include "cli/bench.h"
 #include "cli/chat.h"
 #include "cli/command.h"
@@ -25,8 +26,9 @@ int run_program(int argc, const char* const* argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const std::array commands = {decide_command(), eval_command(),  calibrate_command(), generate_command(),
-                                 chat_command(),   serve_command(), bench_command(),     info_command()};
+    const std::array commands = {decide_command(),   eval_command(),  calibrate_command(),
+                                 generate_command(), chat_command(),  act_command(),
+                                 serve_command(),    bench_command(), info_command()};
     run_command(commands, argc, argv);
     return 0;
   } catch (const InputError& error) {

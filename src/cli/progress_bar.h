@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "decide/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace ratoon {
 

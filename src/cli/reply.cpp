@@ -5,9 +5,10 @@
 
 #include "cli/announce.h"
 #include "cli/flags.h"
+#include "cli/policy_flags.h"
 #include "core/error.h"
 #include "core/files.h"
-#include "decide/stopwatch.h"
+#include "core/stopwatch.h"
 #include "models/architecture.h"
 #include "text/text_stream.h"
 
@@ -72,7 +73,7 @@ std::vector<FlagGroup> reply_flags(FlagGroup own, ReplyArguments& arguments) {
 ChatOutline read_outline(const ReplyArguments& arguments) {
   check_decode_options(arguments.decode);
   check_device_flag(arguments.engine);
-  ChatOutline outline(Pretrained::read(arguments.model, arguments.checkpoint));
+  ChatOutline outline(read_language_model<Pretrained>(arguments.model, arguments.checkpoint));
   check_context_flag(arguments.engine, outline.checkpoint().architecture->max_positions());
   return outline;
 }

@@ -5,7 +5,7 @@
 
 #include "chat/decoder.h"
 #include "core/error.h"
-#include "decide/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace ratoon {
 namespace {

@@ -17,6 +17,7 @@ class BodyBudget {
  public:
   BodyBudget(std::size_t each, std::size_t all) : each_(each), all_(all) {}
 
+  std::size_t each() const { return each_; }
   // Refuses a body of this size if it can never fit.
   void check(std::uint64_t size) const;
 

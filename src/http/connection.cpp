@@ -45,6 +45,7 @@ Body Connection::read_body(BodyBudget& budget) {
 }
 
 bool Connection::respond(const Response& response) {
+  if (!is_http_) return false;
   const bool has_length = response.status != 204;
   std::string bytes =
       response_head(response, has_length ? fmt::format("Content-Length: {}\r\n", response.body.size()) : "");
@@ -61,6 +62,11 @@ bool Connection::begin_stream(const Response& response) {
 bool Connection::continue_stream(std::string_view piece) { return send(chunk(piece)); }
 
 bool Connection::end_stream() { return send(head().is_http_1_0 ? "" : "0\r\n\r\n"); }
+
+void Connection::leave_http() {
+  open_ = is_http_ = false;
+  socket_.probe_when_idle();
+}
 
 void Connection::receive(Clock::time_point deadline, std::string_view part, std::chrono::milliseconds limit) {
   switch (socket_.receive(received_, deadline)) {

@@ -41,7 +41,13 @@ class Connection {
   // Makes the response that has not yet begun the last.
   void close_after_response() { open_ = false; }
 
+  // For another protocol, which a Wire carries. There are then no more responses or requests.
+  void leave_http();
+  const Timeouts& timeouts() const { return timeouts_; }
+
  private:
+  friend class Wire;
+
   void receive(Clock::time_point deadline, std::string_view part, std::chrono::milliseconds limit);
   std::string response_head(const Response& response, std::string framing);
   std::string chunk(std::string_view piece) const;
@@ -55,6 +61,7 @@ class Connection {
   Clock::time_point head_deadline_;
   bool open_ = true;  // to further requests
   bool broken_ = false;
+  bool is_http_ = true;
 };
 
 }  // namespace ratoon::http

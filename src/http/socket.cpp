@@ -103,6 +103,14 @@ bool Socket::send(std::string_view bytes, Clock::time_point deadline) const {
   return true;
 }
 
+void Socket::probe_when_idle() const {
+  constexpr int kIdleSeconds = 60, kProbes = 6, kSecondsApart = 10;
+  set_option(*this, SOL_SOCKET, SO_KEEPALIVE, kOn);
+  set_option(*this, IPPROTO_TCP, TCP_KEEPIDLE, kIdleSeconds);
+  set_option(*this, IPPROTO_TCP, TCP_KEEPCNT, kProbes);
+  set_option(*this, IPPROTO_TCP, TCP_KEEPINTVL, kSecondsApart);
+}
+
 void Socket::stop_receiving() const { shutdown(number(), SHUT_RD); }
 void Socket::stop_sending() const { shutdown(number(), SHUT_WR); }
 

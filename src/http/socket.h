@@ -37,6 +37,8 @@ class Socket : public Descriptor {
   // False if the peer has gone, or did not take it all in time.
   bool send(std::string_view bytes, Clock::time_point deadline) const;
 
+  // Ends the connection two minutes after its peer has vanished without closing it.
+  void probe_when_idle() const;
   void stop_receiving() const;
   void stop_sending() const;
   // Makes closing reset the connection, and so give up what is still unsent.

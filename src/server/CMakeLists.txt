@@ -1,4 +1,6 @@
-ratoon_layer(server USES assistant decide http FOLDERS dialects)
+ratoon_layer(server USES assistant decide http policy FOLDERS dialects openpi)
+# Systems disagree on the name of msgpack's CMake package, and it is headers alone.
+target_include_directories(ratoon_server SYSTEM PRIVATE ${msgpack_headers} ${boost_headers})
 
 # The playground's files become string literals. That is done here and not in the build, since the linters need them too.
 file(GLOB files CONFIGURE_DEPENDS playground/*.html playground/*.css playground/*.js playground/*.svg)

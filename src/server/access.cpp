@@ -50,10 +50,11 @@ bool is_key(std::string_view guess, std::string_view key) {
 }
 
 std::string_view bearer_token(std::string_view authorization) {
-  constexpr std::string_view kScheme = "bearer ";
-  if (http::lower_case(authorization.substr(0, kScheme.size())) != kScheme) return {};
-  return authorization.substr(
-      std::min(authorization.find_first_not_of(' ', kScheme.size()), authorization.size()));
+  const std::size_t space = authorization.find(' ');
+  const std::string scheme = http::lower_case(authorization.substr(0, space));
+  // The second is openpi's.
+  if (scheme != "bearer" && scheme != "api-key") return {};
+  return authorization.substr(std::min(authorization.find_first_not_of(' ', space), authorization.size()));
 }
 
 }  // namespace

@@ -41,6 +41,14 @@ void HttpExchange::respond_with_text(int status, std::string text, std::string_v
   response_.set("Content-Type", content_type);
 }
 
+http::WebSocket HttpExchange::upgrade(http::BodyBudget& budget) {
+  const http::Headers headers = response_.headers;
+  // These are for a refusal, which also replaces the status.
+  add_headers({{"Upgrade", "websocket"}, {"Sec-WebSocket-Version", "13"}});
+  response_.status = 101;
+  return {connection_, headers, budget};
+}
+
 void HttpExchange::send_event(std::string_view name, std::string_view data) {
   std::string event = name.empty() ? "" : fmt::format("event: {}\n", name);
   event.append("data: ").append(data).append("\n\n");

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "http/connection.h"
+#include "http/websocket.h"
 #include "server/metrics.h"
 #include "server/route.h"
 
@@ -38,6 +39,8 @@ class HttpExchange final : public Exchange {
   void read_body(http::BodyBudget& budget) { body_.emplace(connection_.read_body(budget)); }
   void add_headers(const http::Headers& headers);
   void respond_with_text(int status, std::string text, std::string_view content_type);
+  // In place of a response. Throws http::Refusal unless the request asks for it.
+  http::WebSocket upgrade(http::BodyBudget& budget);
 
   void note_route(const std::string& route) { record_.route = route; }
   // Of the request as it stands.

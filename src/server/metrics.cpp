@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <ctime>
 
 namespace ratoon {
@@ -38,11 +39,14 @@ std::string single(std::string_view name, T value, std::string_view help) {
          fmt::format("ratoon_{} {}\n", name, value);
 }
 
+std::string render_queue(int running, int waiting, std::chrono::duration<double> pass_time) {
+  return single("requests_running", running, "Requests that have a place in the passes.") +
+         single("requests_waiting", waiting, "Requests in the queue.") +
+         single("pass_seconds", pass_time.count(), "How long the present pass has taken.");
+}
+
 std::string render_scheduler(const SchedulerStatus& status) {
-  return single("requests_running", status.running, "Requests that have a place in the passes.") +
-         single("requests_waiting", status.waiting, "Requests in the queue.") +
-         single("pass_seconds", std::chrono::duration<double>(status.pass_time).count(),
-                "How long the present pass has taken.") +
+  return render_queue(status.running, status.waiting, status.pass_time) +
          single("cache_capacity_tokens", status.cache_tokens, "Tokens that the cache can hold.") +
          single("cache_used_tokens", status.used_cache_tokens, "Tokens that the cache holds.") +
          single("cache_states", status.states, "Recurrent states on the device.") +
@@ -96,23 +100,38 @@ void Metrics::add(const RequestRecord& record) {
   output_tokens_ += record.usage->output_tokens;
 }
 
-std::string Metrics::render(const SchedulerStatus& scheduler) const {
-  const std::lock_guard lock(mutex_);
+std::string Metrics::render_histograms(std::string_view name,
+                                       const std::map<std::string, Histogram>& by_route,
+                                       std::string_view help) {
+  std::string text = heading(name, "histogram", help);
+  for (const auto& [route, histogram] : by_route) text += histogram.render(name, route);
+  return text;
+}
+
+std::string Metrics::render_requests() const {
   std::string text = heading("requests_total", "counter", "Requests that have ended.");
   for (const auto& [labels, count] : requests_) {
     text += fmt::format("ratoon_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", labels.first,
                         labels.second, count);
   }
-  const auto add_histograms = [&](std::string_view name, const auto& histograms, std::string_view help) {
-    text += heading(name, "histogram", help);
-    for (const auto& [route, histogram] : histograms) text += histogram.render(name, route);
-  };
-  add_histograms("request_duration_seconds", durations_, "From a request's first byte to its end.");
-  add_histograms("time_to_first_token_seconds", first_tokens_,
-                 "From a request's first byte to its first token.");
-  return text + single("prompt_tokens_total", prompt_tokens_, "Tokens of prompts.") +
+  return text +
+         render_histograms("request_duration_seconds", durations_, "From a request's first byte to its end.");
+}
+
+std::string Metrics::render(const SchedulerStatus& scheduler) const {
+  const std::lock_guard lock(mutex_);
+  return render_requests() +
+         render_histograms("time_to_first_token_seconds", first_tokens_,
+                           "From a request's first byte to its first token.") +
+         single("prompt_tokens_total", prompt_tokens_, "Tokens of prompts.") +
          single("cached_tokens_total", cached_tokens_, "Tokens of prompts that were found in the cache.") +
          single("output_tokens_total", output_tokens_, "Tokens of replies.") + render_scheduler(scheduler);
+}
+
+std::string Metrics::render(const InferenceStatus& inferences) const {
+  const std::lock_guard lock(mutex_);
+  const int running = std::min(inferences.open, 1);
+  return render_requests() + render_queue(running, inferences.open - running, inferences.pass_time);
 }
 
 }  // namespace ratoon

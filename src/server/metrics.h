@@ -26,12 +26,19 @@ struct RequestRecord {
   std::string log_line() const;
 };
 
+// A policy's inferences that have not ended.
+struct InferenceStatus {
+  int open = 0;
+  std::chrono::milliseconds pass_time{0};  // of the one whose turn it is
+};
+
 // Threads may share it.
 class Metrics {
  public:
   void add(const RequestRecord& record);
   // In Prometheus's text format.
   std::string render(const SchedulerStatus& scheduler) const;
+  std::string render(const InferenceStatus& inferences) const;
 
  private:
   struct Histogram {
@@ -45,6 +52,11 @@ class Metrics {
     std::uint64_t count = 0;
     double sum = 0;
   };
+
+  static std::string render_histograms(std::string_view name,
+                                       const std::map<std::string, Histogram>& by_route,
+                                       std::string_view help);
+  std::string render_requests() const;
 
   mutable std::mutex mutex_;
   std::map<std::pair<std::string, int>, std::uint64_t> requests_;  // by route and status

@@ -1,62 +1,38 @@
 #include "server/serve.h"
 
 #include <malloc.h>
-#include <semaphore.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
-#include <csignal>
-#include <cstdlib>
+#include <algorithm>
 
 #include "decide/prompter.h"
 #include "device/cpu/machine.h"
 #include "engine/scheduler.h"
+#include "server/http_exchange.h"
+#include "server/playground.h"
+#include "server/process.h"
 #include "server/server.h"
 
 namespace ratoon {
 namespace {
 
-// For cancelled requests to send their errors, and again for the device to stop.
-constexpr std::chrono::seconds kGrace(2);
-
-// What signal handlers share with the main thread.
-sem_t stop_wanted;
-std::atomic<bool> serving = false, signalled = false, failed = false;
-
-void on_stop_signal(int signal) {
-  if (!serving) _exit(EXIT_SUCCESS);
-  if (signalled.exchange(true)) _exit(128 + signal);
-  sem_post(&stop_wanted);
-}
-
-void exit_now(int /*signal*/ = 0) { _exit(failed ? EXIT_FAILURE : EXIT_SUCCESS); }
-
-// Whatever any thread is then waiting for.
-void exit_within(std::chrono::milliseconds time) {
-  std::signal(SIGALRM, exit_now);
-  alarm(std::chrono::ceil<std::chrono::seconds>(time).count());
-}
-
-void raise_descriptor_limit() {
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
 // Every connection's thread could get a heap of its own, and each heap would keep the most that it ever held.
 // So there are few, and this gives back what they do not use.
-void tend_memory_until_stopped() {
-  for (timespec until{}; clock_gettime(CLOCK_REALTIME, &until) == 0;) {
-    ++until.tv_sec;
-    if (sem_timedwait(&stop_wanted, &until) == 0) return;
+void trim_heaps() {
 #ifdef __GLIBC__
-    malloc_trim(0);
+  malloc_trim(0);
 #endif
-  }
 }
 
-struct LoadedModel {
+// A JSON value takes memory however short it is, in each of a request's copies: a tool's schema has seven.
+// Marks inside strings count too, since a call's arguments are JSON in a string.
+std::size_t memory_for_values(std::string_view json) {
+  constexpr std::size_t kPlace = 128;  // in an array or an object
+  constexpr std::size_t kBlock = 384;  // that a string, an array or an object has besides
+  const auto count = [&](char mark) { return static_cast<std::size_t>(std::ranges::count(json, mark)); };
+  return kPlace * count(',') + kBlock * (count('"') / 2 + count('[') + count('{'));
+}
+
+struct LoadedModel final : ServedModel {
   LoadedModel(OpenCheckpoint opened, const ServeOptions& options)
       : outline(std::move(opened.outline)),
         scheduler(*outline.checkpoint().architecture, *opened.weights, options.engine, options.scheduler),
@@ -72,6 +48,14 @@ struct LoadedModel {
     }
   }
 
+  void answer(const Route& route, HttpExchange& exchange, Server& server) override {
+    exchange.read_body(server.budget());
+    exchange.reserve_memory(memory_for_values(exchange.body()));
+    route.handle(exchange, services);
+  }
+  std::chrono::milliseconds pass_time() const override { return scheduler.status().pass_time; }
+  std::string render(const Metrics& metrics) const override { return metrics.render(scheduler.status()); }
+
   ChatOutline outline;
   Scheduler scheduler;
   Assistant assistant;
@@ -82,6 +66,9 @@ struct LoadedModel {
 std::vector<Route> all_routes() {
   std::vector<Route> routes = chat_routes();
   for (Route& route : decision_routes()) routes.push_back(std::move(route));
+  for (const std::string_view path : {kPlaygroundPage, kPlaygroundFiles}) {
+    routes.push_back({"GET", std::string(path), nullptr, openai_error_body});
+  }
   return routes;
 }
 
@@ -95,42 +82,24 @@ std::size_t spare_memory(const EngineStatus& engine) {
 
 void serve(ServeOptions options, const std::function<OpenCheckpoint()>& open_checkpoint,
            const std::function<void(const ReadyServer&)>& on_ready) {
-  sem_init(&stop_wanted, 0, 0);
-  std::signal(SIGTERM, on_stop_signal);
-  std::signal(SIGINT, on_stop_signal);
-  raise_descriptor_limit();
+  prepare_process();
 #ifdef __GLIBC__
   mallopt(M_ARENA_MAX, 2);
 #endif
-  const auto& log = options.server.log;
-  options.scheduler.on_fatal = [&log](const std::string& message) {
-    failed = true;
-    exit_within(2 * kGrace);
-    log(fmt::format("ratoon: the device failed: {}\n", message));
-    sem_post(&stop_wanted);
+  options.scheduler.on_fatal = [&server = options.server](const std::string& message) {
+    stop_for_failed_device(server, message);
   };
 
   std::optional<LoadedModel> model;  // outlives the server's threads
   Server server(options.server, all_routes());
-  if (server.is_exposed()) {
-    log(fmt::format("ratoon: warning: whoever can reach {} may use it; set --api-key\n", server.url()));
-  }
+  warn_if_exposed(server, options.server);
   model.emplace(open_checkpoint(), options);
   const EngineStatus& engine = model->scheduler.engine_status();
   const BodyLimits bodies =
       BodyLimits::within(options.request_memory.value_or(spare_memory(engine)), options.max_body_mb);
-  server.open(model->services, bodies);
-  serving = true;
-  on_ready({server.url(), engine, model->scheduler.status(), bodies});
-
-  tend_memory_until_stopped();
-  if (!failed) {
-    exit_within(options.drain_timeout + 2 * kGrace);
-    server.drain(options.drain_timeout);
-  }
-  exit_within(2 * kGrace);
-  // A device that has failed is not asked to free anything.
-  if (!server.cancel(kGrace) || failed) exit_now();
+  server.open(*model, bodies);
+  const auto say_ready = [&] { on_ready({server.url(), engine, model->scheduler.status(), bodies}); };
+  run_until_stopped(server, options.drain_timeout, say_ready, trim_heaps);
 }
 
 }  // namespace ratoon

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/scheduler.h"
 #include "server/http_exchange.h"
 #include "server/playground.h"
 
@@ -11,8 +10,6 @@ namespace {
 
 constexpr std::string_view kHealth = "/health";
 constexpr std::string_view kMetrics = "/metrics";
-// nginx's status for a request whose client has gone.
-constexpr int kClientLeft = 499;
 
 bool matches(std::string_view pattern, std::string_view path) {
   return pattern.ends_with('*') ? path.starts_with(pattern.substr(0, pattern.size() - 1)) : path == pattern;
@@ -22,19 +19,10 @@ bool takes(const Route& route, std::string_view method) {
   return route.method == method || (route.method == "GET" && method == "HEAD");
 }
 
-// A JSON value takes memory however short it is, in each of a request's copies: a tool's schema has seven.
-// Marks inside strings count too, since a call's arguments are JSON in a string.
-std::size_t memory_for_values(std::string_view json) {
-  constexpr std::size_t kPlace = 128;  // in an array or an object
-  constexpr std::size_t kBlock = 384;  // that a string, an array or an object has besides
-  const auto count = [&](char mark) { return static_cast<std::size_t>(std::ranges::count(json, mark)); };
-  return kPlace * count(',') + kBlock * (count('"') / 2 + count('[') + count('{'));
-}
-
 // The server answers these itself.
 std::vector<Route> with_own_routes(std::vector<Route> routes) {
-  for (const std::string_view path : {kHealth, kMetrics, kPlaygroundPage, kPlaygroundFiles}) {
-    routes.push_back({"GET", std::string(path), nullptr, openai_error_body});
+  for (const std::string_view path : {kHealth, kMetrics}) {
+    routes.insert(routes.begin(), {"GET", std::string(path), nullptr, openai_error_body});
   }
   return routes;
 }
@@ -69,14 +57,15 @@ std::string Server::url() const {
   return fmt::format("http://{}:{}", is_ipv6 ? "[" + options_.host + "]" : options_.host, port_);
 }
 
-void Server::open(Services& services, BodyLimits limits) {
-  services_ = &services;
+void Server::open(ServedModel& model, BodyLimits limits) {
+  model_ = &model;
   budget_.emplace(limits.each, limits.all);
   phase_ = Phase::ready;
 }
 
 bool Server::drain(std::chrono::milliseconds time) {
   phase_ = Phase::draining;
+  stopping_.request_stop();
   if (await_idle({})) return true;
   options_.log(
       fmt::format("ratoon: waiting up to {} s for the open requests; a second signal stops at once\n",
@@ -86,6 +75,7 @@ bool Server::drain(std::chrono::milliseconds time) {
 
 bool Server::cancel(std::chrono::milliseconds time) {
   phase_ = Phase::cancelling;
+  stopping_.request_stop();
   listener_.cancel();
   return await_idle(time);
 }
@@ -129,7 +119,8 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
   }
   const bool is_playground =
       route != nullptr && (route->path == kPlaygroundPage || route->path == kPlaygroundFiles);
-  if (request.path != kHealth && !is_playground) access_.check_key(request);
+  const bool is_health = route != nullptr && (route->path == kHealth || route->path == kPlainHealth);
+  if (!is_health && !is_playground) access_.check_key(request);
   if (route == nullptr) {
     http::refuse(404,
                  "there is no route {}; OpenAI's clients take a base URL that ends in /v1, and Anthropic's "
@@ -142,17 +133,15 @@ void Server::dispatch(HttpExchange& exchange, const Route* route) {
   }
 
   if (is_playground) return serve_playground(exchange);
-  if (route->path == kHealth) return answer_health(exchange);
+  if (is_health) return answer_health(exchange);
   const Phase phase = phase_;
   if (phase == Phase::loading) http::refuse(503, "the model is loading");
   if (route->path == kMetrics) {
-    return exchange.respond_with_text(200, metrics_.render(services_->scheduler.status()),
+    return exchange.respond_with_text(200, model_->render(metrics_),
                                       "text/plain; version=0.0.4; charset=utf-8");
   }
   if (phase != Phase::ready) http::refuse(503, "the server is shutting down");
-  exchange.read_body(*budget_);
-  exchange.reserve_memory(memory_for_values(exchange.body()));
-  route->handle(exchange, *services_);
+  model_->answer(*route, exchange, *this);
 }
 
 // The path's route for the method, or else for another.
@@ -170,7 +159,10 @@ void Server::answer_health(HttpExchange& exchange) const {
   const Phase phase = phase_;
   std::string_view state = phase == Phase::loading ? "loading" : "draining";
   if (phase == Phase::ready) {
-    state = services_->scheduler.status().pass_time > options_.stall_timeout ? "stalled" : "ok";
+    state = model_->pass_time() > options_.stall_timeout ? "stalled" : "ok";
+  }
+  if (state == "ok" && exchange.path() == kPlainHealth) {
+    return exchange.respond_with_text(200, "OK\n", "text/plain");
   }
   exchange.respond({{"status", state}}, state == "ok" ? 200 : 503);
 }

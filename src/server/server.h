@@ -15,6 +15,24 @@
 namespace ratoon {
 
 class HttpExchange;
+class Server;
+
+// A route that the server answers itself, if it is given it: health, as openpi's server reports it.
+constexpr std::string_view kPlainHealth = "/healthz";
+// nginx's status for a request whose client has gone.
+constexpr int kClientLeft = 499;
+
+// What differs between serving a language model and a policy. Threads share it.
+class ServedModel {
+ public:
+  virtual ~ServedModel() = default;
+
+  // A request that has passed the guards, with its body unread. May throw.
+  virtual void answer(const Route& route, HttpExchange& exchange, Server& server) = 0;
+  // How long the present pass has taken.
+  virtual std::chrono::milliseconds pass_time() const = 0;
+  virtual std::string render(const Metrics& metrics) const = 0;
+};
 
 // Guards requests, and hands them to their routes.
 class Server {
@@ -26,11 +44,19 @@ class Server {
   // Whether other machines can use it without a key.
   bool is_exposed() const { return exposed_; }
 
-  // `services` must outlive the server.
-  void open(Services& services, BodyLimits limits);
+  // `model` must outlive the server.
+  void open(ServedModel& model, BodyLimits limits);
   // These refuse new requests, and return whether the open ones ended in time. cancel() makes them fail.
   bool drain(std::chrono::milliseconds time);
   bool cancel(std::chrono::milliseconds time);
+
+  // These are for the model.
+  http::BodyBudget& budget() { return *budget_; }
+  // Is set once new requests are refused.
+  std::stop_token stopping() const { return stopping_.get_token(); }
+  // To the log and the metrics.
+  void report(const RequestRecord& record);
+  void log(const std::string& line) const { options_.log(line); }
 
  private:
   enum class Phase { loading, ready, draining, cancelling };
@@ -43,7 +69,6 @@ class Server {
   void answer_health(HttpExchange& exchange) const;
   Failure current_failure() const;
   http::Response turn_away();
-  void report(const RequestRecord& record);
   bool await_idle(std::chrono::milliseconds time);
 
   ServerOptions options_;
@@ -54,8 +79,9 @@ class Server {
   Metrics metrics_;
 
   std::atomic<Phase> phase_ = Phase::loading;
+  std::stop_source stopping_;
   // These are set when loading ends.
-  Services* services_ = nullptr;
+  ServedModel* model_ = nullptr;
   std::optional<http::BodyBudget> budget_;
 
   std::mutex mutex_;

@@ -24,6 +24,8 @@ TEST(Access, TakesTheWholeKeyFromEitherHeader) {
   const Access access("secret", {}, "127.0.0.1", true);
   EXPECT_EQ(status_of(access, {{"authorization", "bEARER  secret"}, {"x-api-key", "other"}}), 200);
   EXPECT_EQ(status_of(access, {{"authorization", "Bearer other"}, {"x-api-key", "secret"}}), 200);
+  EXPECT_EQ(status_of(access, {{"authorization", "Api-Key secret"}}), 200);
+  EXPECT_EQ(status_of(access, {{"authorization", "Api-Key"}}), 401);
   for (const std::string guess : {"", " ", "secre", "secrets", "secretsecret", "Secret", "secreu"}) {
     EXPECT_EQ(status_of(access, {{"authorization", "Bearer " + guess}, {"x-api-key", guess}}), 401) << guess;
   }

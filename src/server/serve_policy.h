@@ -1,0 +1,19 @@
+#pragma once
+
+#include "server/openpi/served_policy.h"
+#include "server/server_options.h"
+
+namespace ratoon {
+
+struct PolicyServeOptions {
+  ServerOptions server;
+  int max_body_mb = 0;  // of a message; 0 chooses from the free memory
+  std::chrono::milliseconds drain_timeout = std::chrono::seconds(20);
+};
+
+// Loads a policy, and then serves it in openpi's protocol. Like `serve`, this is the rest of a process's
+// life.
+void serve_policy(const PolicyServeOptions& options, const std::function<openpi::ServedPolicy()>& load,
+                  const std::function<void(const std::string& url, const BodyLimits&)>& on_ready);
+
+}  // namespace ratoon
