@@ -1,11 +1,11 @@
-"""What Python adds to a decision: the call's time, less the time that the library reports for itself."""
+"""What Python adds to a decision: the call's time, less that of the C++ call within it."""
 
 import argparse
 import json
 import statistics
 import time
 
-from ratoon import Choice, DecisionEngine, Workflow
+from ratoon import Choice, DecisionEngine, Workflow, _native
 
 # Questions, and words of context.
 SIZES = [(1, 100), (8, 400), (32, 1600)]
@@ -25,8 +25,8 @@ def main() -> None:
         added = []
         for _ in range(args.runs):
             start = time.perf_counter()
-            inside_ms = workflow.run(engine, context)["metadata"]["total_ms"]
-            added.append(1000 * (time.perf_counter() - start) - inside_ms)
+            workflow.run(engine, context)
+            added.append(1000 * (time.perf_counter() - start) - _native.last_library_ms())
         print(json.dumps({"questions": questions, "added_median_ms": round(statistics.median(added), 3)}))
 
 

@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # These flags only add to what a file can see, so a batch takes those of all its files.
 ADDITIVE = ("-I", "-isystem", "-D")
-IRRELEVANT = ("-O", "-g", "-W", "-fPI", "-o", "-c")
+IRRELEVANT = ("-O", "-g", "-W", "-fPI", "-fvect", "-o", "-c")
 
 
 @dataclass(frozen=True)

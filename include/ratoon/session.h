@@ -54,6 +54,8 @@ class Boundary {
   /// How many tokens the session held.
   int position() const { return position_; }
 
+  bool operator==(const Boundary&) const = default;
+
  private:
   friend struct SessionState;
 

@@ -11,5 +11,6 @@ void bind_table(nb::module_& module);
 void bind_chat(nb::module_& module);
 void bind_decide(nb::module_& module);
 void bind_options(nb::module_& module);
+void bind_policy(nb::module_& module);
 
 }  // namespace ratoon::python

@@ -33,6 +33,10 @@ class WithoutGil {
   Interruptible interruptible_;
 };
 
+bool is_exiting();
+// Whether this thread runs one from within a call, whose locks it still holds.
+bool in_signal_handler();
+
 // Something with threads, locks or a GPU behind it, none of which survives a fork.
 template <class T>
 class Held {
@@ -40,18 +44,24 @@ class Held {
   explicit Held(std::unique_ptr<T> value) : value_(std::move(value)) {}
   explicit Held(T value) : Held(std::make_unique<T>(std::move(value))) {}
   Held(Held&&) noexcept = default;
-  ~Held() {
+  ~Held() { close(); }
+
+  void close() {
     if (!value_) return;
-    if (process_ != getpid()) {
+    // At exit, a daemon thread may have been stopped while it had the model.
+    if (process_ != getpid() || is_exiting()) {
       std::ignore = value_.release();
       return;
     }
     // A session waits for its model here, and the thread that has the model may be waiting for the GIL.
+    std::unique_ptr<T> last = std::move(value_);
     const WithoutGil released;
-    value_.reset();
+    last.reset();
   }
 
   T& get() const {
+    if (!value_) fail("the session is closed");
+    if (in_signal_handler()) fail("a signal handler must not call Ratoon while it interrupts another call");
     if (process_ == getpid()) return *value_;
     fail<Error>("a model cannot be used in a process that was forked after it loaded; load it in this one");
   }

@@ -80,6 +80,10 @@ void bind_results(nb::module_& module) {
   nb::class_<Boundary>(module, "Boundary",
                        "Names a session's whole state at one moment. Any change makes it stale.")
       .def_prop_ro("position", &Boundary::position, "How many tokens the session held.")
+      .def(
+          "__eq__", [](const Boundary& self, const Boundary& other) { return self == other; },
+          nb::is_operator())
+      .def("__hash__", &Boundary::position)
       .def("__repr__",
            [](const Boundary& self) { return fmt::format("Boundary(position={})", self.position()); });
   nb::class_<Generation>(module, "Generation")
@@ -138,6 +142,11 @@ void bind_session(nb::module_& module) {
           },
           nb::arg().none(), nb::arg())
       .def("fork", [](HeldSession& self) { return HeldSession{Held(self.use(std::mem_fn(&Session::fork)))}; })
+      .def("close",
+           [](HeldSession& self) {
+             const Exclusive turn(self.busy, "a session");
+             self.session.close();
+           })
       .def("boundary", [](HeldSession& self) { return self.idle().boundary(); })
       .def("tokens", [](HeldSession& self) { return self.idle().tokens(); })
       .def("logits", [](HeldSession& self) { return self.use(std::mem_fn(&Session::logits)); });

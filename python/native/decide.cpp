@@ -1,6 +1,7 @@
 #include "ratoon/decide.h"
 
 #include "calls.h"
+#include "core/stopwatch.h"
 #include "decide/answers.h"
 #include "decide/workflow_json.h"
 #include "values.h"
@@ -10,6 +11,9 @@ namespace {
 
 using HeldEngine = Held<DecisionEngine>;
 
+// How long C++ took over this thread's last decision, for bench/python_overhead.py.
+thread_local double last_library_ms = 0;
+
 // The metadata is still JSON text.
 nb::dict decide(const HeldEngine& engine, const Workflow& workflow, nb::handle context,
                 const std::optional<std::string>& rest, const DecideOptions& options) {
@@ -17,7 +21,10 @@ nb::dict decide(const HeldEngine& engine, const Workflow& workflow, nb::handle c
   convert(context, "context", request.context);
   const Decision decision = [&] {
     const WithoutGil released;
-    return engine.get().decide(workflow, request, options);
+    const Stopwatch watch;
+    Decision made = engine.get().decide(workflow, request, options);
+    last_library_ms = watch.elapsed_ms();
+    return made;
   }();
   const nb::dict result;
   result["model"] = readable(decision.model);
@@ -52,6 +59,7 @@ nb::list decide_many(const HeldEngine& engine, const Workflow& workflow, nb::han
 
 void bind_decide(nb::module_& module) {
   using Path = std::filesystem::path;
+  module.def("last_library_ms", [] { return last_library_ms; });
   nb::class_<Workflow>(module, "Workflow")
       .def_static(
           "load", [](nb::handle path) { return Workflow::load(as<Path>(path, "path")); }, nb::arg().none())

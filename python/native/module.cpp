@@ -46,6 +46,7 @@ void bind_all(nb::module_& module) {
   bind_decide(module);
   bind_table(module);
   bind_chat(module);
+  bind_policy(module);
   bind_attention(module);
 }
 

@@ -1,6 +1,7 @@
 // Keywords as option structs. ratoon/_options.py has their types, and refuses any that is not known.
 #include "decide/prompter.h"
 #include "engine/engine.h"
+#include "ratoon/policy.h"
 #include "ratoon/session.h"
 #include "values.h"
 
@@ -73,6 +74,8 @@ DecodeOptions decode_options(const nb::dict& given) {
   DecodeOptions options;
   take(given, "max_new_tokens", options.max_tokens);
   take(given, "K", options.draft_tokens);
+  take(given, "max_tokens", options.max_tokens);
+  take(given, "draft_tokens", options.draft_tokens);
   take(given, "end_tokens", options.end_tokens);
   take(given, "repetition_penalty", options.sampling.repetition_penalty);
   take(given, "presence_penalty", options.sampling.presence_penalty);
@@ -85,12 +88,34 @@ DecodeOptions decode_options(const nb::dict& given) {
   return options;
 }
 
+PolicyOptions policy_options(const nb::dict& given) {
+  PolicyOptions options;
+  const auto take_path = [&](const char* name, std::string& field) {
+    std::optional<Path> path;
+    take(given, name, path);
+    field = path.value_or("");
+  };
+  take_path("preset", options.preset);
+  take_path("norm_stats", options.norm_stats);
+  take_path("tokenizer", options.tokenizer);
+  take_path("adapter", options.adapter);
+  std::optional<std::string> default_prompt;
+  take(given, "default_prompt", default_prompt);
+  options.default_prompt = default_prompt.value_or("");
+  take(given, "optional_cameras", options.optional_cameras);
+  take(given, "chunk_length", options.chunk_length);
+  take(given, "flow_steps", options.flow_steps);
+  take(given, "lerobot_0_4", options.lerobot_0_4);
+  return options;
+}
+
 }  // namespace
 
 void bind_options(nb::module_& module) {
   nb::class_<EngineOptions>(module, "EngineOptions").def(nb::new_(&engine_options));
   nb::class_<CheckpointOptions>(module, "CheckpointOptions").def(nb::new_(&checkpoint_options));
   nb::class_<DecodeOptions>(module, "DecodeOptions").def(nb::new_(&decode_options));
+  nb::class_<PolicyOptions>(module, "PolicyOptions").def(nb::new_(&policy_options));
   nb::class_<DecideOptions>(module, "DecideOptions")
       .def(nb::new_([](const nb::dict& given) { return decide_options(given, {}); }))
       .def("replace",

@@ -17,6 +17,7 @@ void refuse_type(std::string_view name, std::string_view expected, nb::handle va
 }
 
 nb::str readable(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows
   PyObject* made = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace");
   if (made == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(made);
@@ -25,8 +26,9 @@ nb::str readable(std::string_view text) {
 nb::object to_python(const Json& json) {
   switch (json.type()) {
     case Json::value_t::object: {
-      const nb::dict object;
-      for (const auto& [key, value] : json.get_ref<const Json::object_t&>()) object[readable(key)] = to_python(value);
+      nb::dict object;
+      for (const auto& [key, value] : json.get_ref<const Json::object_t&>())
+        object[readable(key)] = to_python(value);
       return object;
     }
     case Json::value_t::array: {

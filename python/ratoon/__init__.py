@@ -6,7 +6,8 @@ from ratoon._chat import DecodeChunk, Generation, LanguageModel, Session
 from ratoon._decide import Answer, Decision, DecisionEngine, Outcome, Workflow
 from ratoon._errors import CapacityError, DeviceError, Error, InputError
 from ratoon._native import Boundary
-from ratoon._questions import Choice, Noul, Score
+from ratoon._policy import Policy
+from ratoon._questions import Choice, Noul, Question, Score
 
 __version__: str = _native.version
 __all__ = [
@@ -26,6 +27,8 @@ __all__ = [
     "LanguageModel",
     "Noul",
     "Outcome",
+    "Policy",
+    "Question",
     "Score",
     "Session",
     "SiteSpec",
@@ -34,5 +37,5 @@ __all__ = [
 ]
 
 # Tracebacks and pickles then use the public names.
-for _name in __all__:
+for _name in set(__all__) - {"Question"}:
     globals()[_name].__module__ = __name__

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, Unpack
 
 from ratoon import _native
+from ratoon._errors import Error
 from ratoon._json import to_json
 from ratoon._native import Boundary
 from ratoon._options import DEFAULT_MODEL, LoadOptions, Path, Sampling, known
@@ -127,8 +128,8 @@ class Session:
 
         `K` drafts, from 0 to 8, change the speed and never the reply. None adapts their number.
         """
-        stream = self._session.stream(decode_options(max_new_tokens, K, sampling), checked(boundary))
-        return chunks_of(self._model, stream)
+        options = decode_options(sampling, max_new_tokens=max_new_tokens, K=K)
+        return chunks_of(self, self._session.stream(options, checked(boundary)), boundary.position)
 
     def truncate_or_restore(self, pos: int) -> Boundary:
         """Keeps the first `pos` tokens."""
@@ -137,12 +138,14 @@ class Session:
     def generate(
         self,
         prompt: Iterable[int],
-        max_new_tokens: int | None = None,
-        K: int | None = None,
+        *,
+        max_tokens: int | None = None,
+        draft_tokens: int | None = None,
         **sampling: Unpack[Sampling],
     ) -> Generation:
         """Makes `prompt` the session's tokens, reading only what it does not hold yet, and generates."""
-        reply = self._session.generate(prompt, decode_options(max_new_tokens, K, sampling))
+        options = decode_options(sampling, max_tokens=max_tokens, draft_tokens=draft_tokens)
+        reply = self._session.generate(prompt, options)
         reason: FinishReason = "stop" if reply.finish_reason == "stop" else "length"
         return Generation(
             tokens=reply.tokens,
@@ -163,6 +166,19 @@ class Session:
         """Of the next token, over the whole vocabulary."""
         return self._session.logits()
 
+    def close(self) -> None:
+        """Gives its share of the cache back now, as dropping the last reference to it would."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __copy__(self) -> "Session":
+        return self.fork()
+
 
 def session_of(model: _native.LanguageModel, native: _native.Session) -> Session:
     session = Session.__new__(Session)
@@ -176,22 +192,30 @@ def checked(boundary: Boundary) -> Boundary:
     return boundary
 
 
-def decode_options(
-    max_new_tokens: int | None, drafts: int | None, sampling: Sampling
-) -> _native.DecodeOptions:
-    return _native.DecodeOptions(known(sampling, Sampling) | {"max_new_tokens": max_new_tokens, "K": drafts})
+def decode_options(sampling: Sampling, **lengths: int | None) -> _native.DecodeOptions:
+    return _native.DecodeOptions(known(sampling, Sampling) | lengths)
 
 
-def chunks_of(model: _native.LanguageModel, stream: _native.TokenStream) -> Iterator[DecodeChunk]:
+def chunks_of(session: Session, stream: _native.TokenStream, yielded: int) -> Iterator[DecodeChunk]:
     unspoken: list[int] = []
     reason: FinishReason | None = None
     while reason is None:
-        tokens, reply = stream.next()
-        reason = None if reply.finish_reason == "cancelled" else reply.finish_reason
-        unspoken += tokens[:-1] if reason == "stop" else tokens
-        text = model.decode(unspoken)
-        if reason is None and text.endswith("\N{REPLACEMENT CHARACTER}"):
-            text = ""  # the next token may complete a character
-        else:
-            unspoken = []
-        yield DecodeChunk(tokens=tokens, text=text, boundary=reply.boundary, finish_reason=reason)
+        try:
+            tokens, reply = stream.next()
+            reason = None if reply.finish_reason == "cancelled" else reply.finish_reason
+            unspoken += tokens[:-1] if reason == "stop" else tokens
+            text = session._model.decode(unspoken)
+            if reason is None and text.endswith("\N{REPLACEMENT CHARACTER}"):
+                text = ""  # the next token may complete a character
+            else:
+                unspoken = []
+            chunk = DecodeChunk(tokens=tokens, text=text, boundary=reply.boundary, finish_reason=reason)
+            yielded = chunk.boundary.position
+        except Error:
+            raise
+        except BaseException:
+            # Ctrl-C came after the pass, whose tokens nobody will get.
+            if session.boundary.position > yielded:
+                session.truncate_or_restore(yielded)
+            raise
+        yield chunk

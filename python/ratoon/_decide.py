@@ -8,6 +8,7 @@ from ratoon import _native, _questions
 from ratoon._json import to_json
 from ratoon._options import (
     DEFAULT_MODEL,
+    AnswerOptions,
     DecideOptions,
     DecisionEngineOptions,
     Path,
@@ -54,6 +55,7 @@ class DecisionEngine:
 
     _engine: _native.DecisionEngine
     _defaults: _native.DecideOptions
+    _defaults_for_many: _native.DecideOptions
 
     def __init__(self, *arguments: object, **keywords: object) -> None:
         raise TypeError("DecisionEngine.from_pretrained makes an engine")
@@ -63,6 +65,8 @@ class DecisionEngine:
         """Loads a folder or a Hugging Face id. The options of `Workflow.run` become its defaults."""
         self = cls.__new__(cls)
         engine, checkpoint, self._defaults = split_decision_options(options)
+        for_many = {name: value for name, value in options.items() if name in AnswerOptions.__annotations__}
+        self._defaults_for_many = _native.DecideOptions(for_many)
         self._engine = _native.DecisionEngine.load(model, engine, checkpoint)
         return self
 
@@ -72,10 +76,11 @@ class DecisionEngine:
         return self._engine.max_context()
 
 
-def prepare(engine: DecisionEngine, options: DecideOptions) -> _native.DecideOptions:
+def prepare(engine: DecisionEngine, options: Mapping[str, object], kind: type) -> _native.DecideOptions:
     if not isinstance(engine, DecisionEngine):
         raise TypeError(f"engine must be a DecisionEngine, not {type(engine).__name__}")
-    return engine._defaults.replace(known(options, DecideOptions)) if options else engine._defaults
+    defaults = engine._defaults if kind is DecideOptions else engine._defaults_for_many
+    return defaults.replace(known(options, kind)) if options else defaults
 
 
 class Workflow:
@@ -116,7 +121,7 @@ class Workflow:
         rest = None
         if (messages, prompt, prompts) != (None, None, None):
             rest = to_json(context=context, messages=messages, prompt=prompt, prompts=prompts)
-        settings = prepare(engine, options)
+        settings = prepare(engine, options, DecideOptions)
         decision = engine._engine.decide(self._workflow, context, rest, settings)
         decision["metadata"] = json.loads(decision["metadata"])
         return cast(Decision, decision)
@@ -127,7 +132,7 @@ class Workflow:
         contexts: Iterable[str],
         *,
         truncate: bool = False,
-        **options: Unpack[DecideOptions],
+        **options: Unpack[AnswerOptions],
     ) -> list[Outcome]:
         """Answers the questions about each text, in shared passes. A bad one gets an error of its own.
 
@@ -138,7 +143,7 @@ class Workflow:
             raise TypeError(f"contexts must be a list of strings, not a {type(contexts).__name__}")
         given: list[object] = list(contexts)
         texts = [context for context in given if isinstance(context, str)]
-        settings = prepare(engine, options)
+        settings = prepare(engine, options, AnswerOptions)
         outcomes = iter(engine._engine.decide_many(self._workflow, texts, settings, truncate))
         return [
             next(outcomes)

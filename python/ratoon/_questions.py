@@ -34,6 +34,11 @@ KINDS: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "score": Sco
 
 def written(question: object) -> object:
     """Anything but a question is left for the workflow's reader to judge."""
+    if isinstance(question, Choice) and isinstance(question.criteria, Mapping):
+        # JSON would respell it, and the answer would have a label that was never given.
+        for label in question.criteria:
+            if not isinstance(label, str):
+                raise TypeError(f"a choice's labels must be strings, not {label!r}")
     for name, kind in KINDS.items():
         if isinstance(question, kind):
             fields = {"instructions": question.instructions, "criteria": getattr(question, "criteria", None)}

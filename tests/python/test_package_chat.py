@@ -1,8 +1,10 @@
 """Sessions from Python."""
 
+import copy
 import gc
 import json
 import subprocess
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -29,7 +31,7 @@ def test_a_reply_is_the_commands(ratoon, either_model, model):
         ratoon("generate", "--model", either_model, "--prompt", MESSAGES[0]["content"], *flags).stdout
     )
     prompt = model.encode_chat(MESSAGES)
-    reply = model.new_session().generate(prompt, 20, temperature=1, seed=3)
+    reply = model.new_session().generate(prompt, max_tokens=20, temperature=1, seed=3)
     assert (prompt, reply.tokens, reply.text) == (
         printed["prompt_ids"],
         printed["output_ids"],
@@ -42,7 +44,7 @@ def test_a_reply_is_the_commands(ratoon, either_model, model):
 def test_chunks_add_up_to_the_reply_and_split_no_character(model, drafts):
     session = started(model)
     prompt = session.tokens
-    whole = model.new_session().generate(prompt, 600, 0, **SAMPLED)
+    whole = model.new_session().generate(prompt, max_tokens=600, draft_tokens=0, **SAMPLED)
     assert any(127 < ord(character) < 0xFFFD for character in whole.text)
     chunks = []
     for chunk in session.decode_spec_stream(600, drafts, session.boundary, **SAMPLED):
@@ -56,7 +58,7 @@ def test_chunks_add_up_to_the_reply_and_split_no_character(model, drafts):
 
 def test_an_end_token_is_held_but_not_spoken(model):
     session = started(model)
-    tokens = session.fork().generate(session.tokens, 9, **SAMPLED).tokens
+    tokens = session.fork().generate(session.tokens, max_tokens=9, **SAMPLED).tokens
     kept = tokens[: tokens.index(tokens[-1]) + 1]
     chunks = list(
         session.decode_spec_stream(None, 4, session.boundary, **SAMPLED | {"end_tokens": kept[-1:]})
@@ -67,7 +69,7 @@ def test_an_end_token_is_held_but_not_spoken(model):
 
 def test_streams_of_one_model_can_take_turns(model):
     first, second = started(model), started(model)
-    wanted = first.fork().generate(first.tokens, 30, **SAMPLED).tokens
+    wanted = first.fork().generate(first.tokens, max_tokens=30, **SAMPLED).tokens
     streams = [one.decode_spec_stream(30, 0, one.boundary, **SAMPLED) for one in (first, second)]
     assert [(a.tokens, b.tokens) for a, b in zip(*streams, strict=True)] == [([one], [one]) for one in wanted]
 
@@ -104,6 +106,28 @@ def test_a_full_cache_has_room_again_when_a_session_goes(either_model):
             sessions[-1].prefill_empty([1] * 64)
     del sessions[0]
     assert sessions[-1].prefill_empty([1] * 64).position == 64
+    with sessions[0] as closed:
+        stream = closed.decode_spec_stream(None, 0, closed.truncate_or_restore(60))
+    assert model.new_session().prefill_empty([1] * 64).position == 64
+    with pytest.raises(InputError, match="closed"):
+        next(stream)
+
+
+def test_a_copy_is_a_fork_and_boundaries_are_values(model):
+    session = started(model)
+    twin = copy.copy(session)
+    assert twin.tokens == session.tokens
+    assert len({session.boundary, session.boundary, twin.boundary}) == 2
+
+
+def test_ctrl_c_after_a_pass_leaves_no_token_that_was_not_yielded(model, monkeypatch):
+    session = started(model)
+    stream = session.decode_spec_stream(None, 4, session.boundary, **SAMPLED)
+    wanted = session.tokens + next(stream).tokens
+    monkeypatch.setattr("ratoon._chat.DecodeChunk", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        next(stream)
+    assert session.tokens == wanted
 
 
 def test_bad_input_is_named_and_leaves_the_session_as_it_was(model):

@@ -103,7 +103,7 @@ def test_a_workflow_survives_being_taken_apart(engine, workflow):
 
 @pytest.mark.parametrize("layout", ["context-first", "questions-first"])
 def test_many_contexts_get_the_answers_that_each_has_alone(either_model, workflow, layout):
-    engine = DecisionEngine.from_pretrained(either_model, **ON_CPU, layout=layout)
+    engine = DecisionEngine.from_pretrained(either_model, **ON_CPU, layout=layout, shared_attention="off")
     contexts = [f"{CONTEXT * (i % 5)} Ticket {i}, é\n" for i in range(70)]
     outcomes = workflow.run_many(engine, iter(contexts))
     alone = (workflow.run(engine, context) for context in contexts)
@@ -170,8 +170,8 @@ def test_every_option_is_read_and_checked_before_loading(name):
         (lambda w, e: w.run_many(e, CONTEXT), TypeError, "contexts must be a list of strings"),
         (
             lambda w, e: w.run_many(e, [CONTEXT], mode="independent"),
-            InputError,
-            "mode applies to one context",
+            TypeError,
+            "unexpected keyword argument 'mode'",
         ),
         (
             lambda w, e: Workflow({"q": Choice("?", {"a": "A"})}),

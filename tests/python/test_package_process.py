@@ -121,6 +121,29 @@ def test_python_exits_cleanly_while_daemon_threads_decide(desk_model):
         assert (run.returncode, run.stderr) == (0, "")
 
 
+def test_python_exits_while_a_daemon_thread_has_the_model_of_an_idle_session(endless):
+    code = f"""
+import threading, time, ratoon
+model = ratoon.LanguageModel.from_pretrained({str(endless)!r}, device="cpu", max_context={ENDLESS_TOKENS})
+busy, idle = model.new_session(), model.new_session()
+threading.Thread(target=busy.generate, args=([5, 6],), kwargs=dict(end_tokens=[]), daemon=True).start()
+time.sleep(0.3)
+"""
+    assert python("-c", code).returncode == 0
+
+
+def test_a_signal_handler_that_calls_the_engine_is_refused(endless):
+    code = f"""
+import signal
+signal.signal(signal.SIGALRM, lambda *_: ask())
+long = "~" * {ENDLESS_TOKENS - 1000}
+signal.setitimer(signal.ITIMER_REAL, 0.5)
+ratoon.Workflow({{"q": ratoon.Noul("Is it?")}}).run(engine, long)
+"""
+    preamble = PREAMBLE.replace("threads=2", f"max_context={ENDLESS_TOKENS}")
+    assert "a signal handler must not call Ratoon" in python("-c", preamble + code, endless).stderr
+
+
 def test_importing_takes_no_other_package():
     run = python("-S", "-c", "import ratoon; print(ratoon.__version__)")
     assert run.stdout.strip() in (EXAMPLES.parent / "pyproject.toml").read_text().split('"'), run.stderr

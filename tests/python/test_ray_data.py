@@ -140,10 +140,14 @@ def test_bad_rows_of_json_lines_get_an_error(decide, tmp_path):
     (tmp_path / "b.jsonl").write_text(f'{long}\n{{"id": 5, "text": "Late."}}')
     rows = {row["id"]: row for row in collect(decide(tmp_path, batch_size=1))}
 
-    assert rows[None]["error"] .startswith("line 2: ") and "raw_line" in rows[None]["other_fields"]
+    assert rows[None]["error"].startswith("line 2: ") and "raw_line" in rows[None]["other_fields"]
     assert "missing" in rows[3]["error"] and "tokens" in rows[4]["error"]
     assert rows[4]["team_answer"] is None
-    assert rows[1]["error"] is None and rows[5] == rows[1] | {"id": 5, "file": str(tmp_path / "b.jsonl"), "row": 2}
+    assert rows[1]["error"] is None and rows[5] == rows[1] | {
+        "id": 5,
+        "file": str(tmp_path / "b.jsonl"),
+        "row": 2,
+    }
 
 
 def test_parquet_keeps_its_types(decide, model, tmp_path, monkeypatch):

@@ -28,9 +28,9 @@ def started(name, *arguments):
 
 
 def test_two_actors_leave_room_to_read_and_write_on_two_cores(desk_model, tmp_path):
-    with started("ray_bulk.py", desk_model, EXAMPLES / "tickets.csv", tmp_path) as process:
+    with started("ray_bulk.py", desk_model, EXAMPLES / "tickets.csv", tmp_path / "new") as process:
         assert process.wait(DEADLINE) == 0
-    rows = pq.read_table(tmp_path).sort_by("row").to_pydict()
+    rows = pq.read_table(tmp_path / "new").sort_by("row").to_pydict()
     assert rows["row"] == list(range(1, len(rows["row"]) + 1)) and len(rows["row"]) > 3
     assert all(rows["team_answer"]) and not any(rows["error"])
 

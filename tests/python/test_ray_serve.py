@@ -217,8 +217,10 @@ def test_a_model_that_does_not_load_fails_the_deployment(port, tmp_path):
     from ratoon.ray import application
     from ray import serve
 
-    with pytest.raises(RuntimeError, match=r"config\.json"):
+    with pytest.raises(RuntimeError, match="broken"):
         serve.run(application(model=tmp_path), name="broken", route_prefix="/broken")
+    # Ray's exception does not always have the cause.
+    eventually(lambda: "config.json" in serve.status().applications["broken"].deployments["Replica"].message)
     serve.delete("broken")
 
 

@@ -14,6 +14,7 @@ from ratoon.ray._placement import require_count, worker_options
 from ratoon.ray._replica import Replica
 from ratoon.ray._server import KEY_VARIABLE, server_flags
 
+_ROUTER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 # As in `ratoon serve`.
 _MAX_RUNNING = 64
 _LIMITS = {"max_queue": 256, "max_connections": 512, "max_body_mb": 32, "client_timeout": 30}
@@ -51,7 +52,7 @@ def application(
         ray_actor_options={"num_cpus": num_cpus, "num_gpus": num_gpus},
         # Ray hashes a key to a replica, and passes on to the next when that one is full.
         request_router_config=RequestRouterConfig(
-            request_router_class="ray.serve.experimental.consistent_hash_router.ConsistentHashRouter",
+            request_router_class=_ROUTER,  # type: ignore[arg-type]
             request_router_kwargs={"num_fallback_replicas": replicas - 1},
         ),
         max_ongoing_requests=_MAX_RUNNING,

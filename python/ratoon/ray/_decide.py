@@ -9,7 +9,7 @@ import pyarrow as pa
 import ray.data
 
 from ratoon import DecisionEngine, InputError, Workflow
-from ratoon._options import DEFAULT_MODEL, DecisionEngineOptions, Path, split_decision_options
+from ratoon._options import DEFAULT_MODEL, BulkOptions, Path, known, split_decision_options
 from ratoon.ray._columns import AnswerColumns, ContextColumns, wanted_columns
 from ratoon.ray._files import read
 from ratoon.ray._layout import READ_CONTEXT, READ_ERROR
@@ -27,7 +27,7 @@ def decide(
     num_cpus: int = 1,
     num_gpus: float = 0,
     batch_size: int = 128,
-    **options: Unpack[DecisionEngineOptions],
+    **options: Unpack[BulkOptions],
 ) -> ray.data.Dataset:
     """Adds a workflow's answers to every row, and an `error` to each that cannot be read or answered.
 
@@ -37,7 +37,7 @@ def decide(
     """
     require_count("actors", actors)
     require_count("batch_size", batch_size)
-    settings = worker_options({**options, "model": model}, num_cpus, num_gpus)
+    settings = worker_options(known(options, BulkOptions) | {"model": model}, num_cpus, num_gpus)
     model = settings.pop("model")
     split_decision_options(settings)
     if isinstance(workflow, str | os.PathLike):

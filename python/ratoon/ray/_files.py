@@ -35,7 +35,9 @@ def read(location: Path, wanted: list[str]) -> tuple[ray.data.Dataset, list[str]
         other = _open(file, wanted)
         if _shape(other) != _shape(first):
             raise InputError(f"{file}: must have the same format and columns as {files[0]}")
-    sample = (cells for _, cells, _, error in itertools.islice(iter(first.next, None), _SAMPLED_ROWS) if not error)
+    sample = (
+        cells for _, cells, _, error in itertools.islice(iter(first.next, None), _SAMPLED_ROWS) if not error
+    )
     layout = Layout(first, sample, in_folder=location.is_dir())
     dataset = ray.data.read_datasource(_Tables(files, wanted, layout), override_num_blocks=len(files))
     return dataset, layout.columns, ContextColumns([], [READ_CONTEXT])
@@ -48,11 +50,15 @@ def _list(location: Path) -> list[Path]:
             raise InputError(f"{location}: {why}; for data that is no local file, pass a Dataset")
         return [location]
     # Spark and others leave their own notes under such names.
-    files = [
-        file
-        for file in sorted(location.rglob("*"))
-        if file.is_file() and not any(part.startswith((".", "_")) for part in file.relative_to(location).parts)
+    paths = [
+        path
+        for path in sorted(location.rglob("*"))
+        if not any(part.startswith((".", "_")) for part in path.relative_to(location).parts)
     ]
+    for path in paths:
+        if path.is_symlink() and not path.is_file():
+            raise InputError(f"{path}: is a link that leads to no file, and its rows would be lost")
+    files = [path for path in paths if path.is_file()]
     if not files:
         raise InputError(f"{location}: has no files")
     return files
@@ -77,7 +83,7 @@ def _blocks(file: Path, wanted: list[str], layout: Layout) -> Iterator[pa.Table]
 
 class _Tables(ray.data.Datasource):
     def __init__(self, files: list[Path], wanted: list[str], layout: Layout) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._sizes = {file: file.stat().st_size for file in files}
         self._wanted, self._layout = wanted, layout
 

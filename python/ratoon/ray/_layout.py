@@ -17,7 +17,7 @@ _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string
 
 
 class Layout:
-    """A table's cells are text. In JSON Lines a sample settles the columns, and the rest is `other_fields`."""
+    """A table's cells are text. In JSON Lines a sample settles the columns; the rest is `other_fields`."""
 
     def __init__(self, table: _native.Table, sample: Iterable[dict[str, Any]], *, in_folder: bool) -> None:
         found: dict[str, set[type]] = {name: set() for name in table.columns()}
@@ -30,12 +30,14 @@ class Layout:
         self._file = unused("file", found) if in_folder else None
         self._row = unused("row", found)
         self._others = unused("other_fields", found) if table.is_json_lines() else None
-        kinds = {self._file: str, self._row: int, **self._kinds, self._others: str}
-        kinds |= {READ_CONTEXT: str, READ_ERROR: str}
-        self.schema = pa.schema([(name, _TYPES[kind]) for name, kind in kinds.items() if name is not None])
+        kinds = [(self._file, str), (self._row, int), *self._kinds.items(), (self._others, str)]
+        kinds += [(READ_CONTEXT, str), (READ_ERROR, str)]
+        self.schema = pa.schema([(name, _TYPES[kind]) for name, kind in kinds if name is not None])
         self.columns: list[str] = self.schema.names[:-2]
 
-    def fit(self, file: Path, number: int, cells: dict[str, Any], context: str, error: str) -> dict[str | None, Any]:
+    def fit(
+        self, file: Path, number: int, cells: dict[str, Any], context: str, error: str
+    ) -> dict[str | None, Any]:
         row: dict[str | None, Any] = {self._file: str(file), self._row: number}
         others = {}
         for name, value in cells.items():

@@ -30,6 +30,8 @@ def server_flags(options: dict[str, object]) -> list[str]:
             flags.append(f"--{word}")
         elif value is False:
             flags += [f"--no-{word}"] if declared[1] else []
+        elif name == "fused_kernels" and value in ([], ()):
+            flags.append(f"--{word}=none")
         elif isinstance(value, list | tuple):
             flags += [f"--{word}={item}" for item in value]
         elif isinstance(value, str | int | float | os.PathLike):
