@@ -25,8 +25,9 @@ const Array& array_at(const Message& message, const std::string& key) {
 }
 
 TEST(OpenpiMessage, JoinsKeysAndLeavesArraysWhereTheyAre) {
-  const std::string bytes = packed(
-      {{"images", {{"top", ndarray("|u1", {1, 3}, {7, 8, 9})}}}, {"prompt", "lift"}, {"seed", nullptr}});
+  const std::string bytes = packed({{"images", {{"top", ndarray("|u1", {1, 3}, {7, 8, 9})}}},
+                                    {"prompt", "lift"},
+                                    {"noise_seed", nullptr}});
   const Message message(bytes);
   EXPECT_THAT(message.request(), ElementsAre(testing::Key("images/top"), testing::Key("prompt")));
   EXPECT_EQ(std::get<std::string>(message.request().at("prompt")), "lift");
@@ -40,7 +41,7 @@ TEST(OpenpiMessage, MakesArraysOfScalarsAndListsAsNumPyWould) {
   const std::string bytes = packed({{"rows", {{1, -2}, ndarray("|u1", {2}, {3, 4}), {half, true}}},
                                     {"whole", {1, -2}},
                                     {"one", half},
-                                    {"seed", UINT64_MAX},
+                                    {"noise_seed", UINT64_MAX},
                                     {"ragged", {{1, 2}, {3}}},
                                     {"words", {"a", "b", "c"}}});
   const Message message(bytes);
