@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from pi_checkpoints import generator, openpi_checkpoint, seeded_frame
-from ratoon import Policy
 from servers import DEVICE
 
 FLAGS = ("--preset", "pi05_aloha", "--flow-steps", 2, "--threads", 1)
@@ -44,4 +43,5 @@ def aloha(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def policy(aloha):
-    return Policy.from_pretrained(aloha, preset="pi05_aloha", flow_steps=2, threads=1, device=DEVICE)
+    package = pytest.importorskip("ratoon", reason="a sanitized build has no Python module")
+    return package.Policy.from_pretrained(aloha, preset="pi05_aloha", flow_steps=2, threads=1, device=DEVICE)
