@@ -78,9 +78,8 @@ void act_on_flags(const ActArguments& arguments) {
   if (!arguments.noise.empty()) noise = parse_npy(read_bytes(arguments.noise), arguments.noise);
 
   const PolicyOutline outline = PolicyOutline::read(arguments.model, arguments.policy, arguments.checkpoint);
-  const PiConfig& config = outline.config;
-  if (noise)
-    options.noise = noise_of(noise->view(), arguments.noise, config.chunk_length, config.action_width);
+  const PolicyShape shape = outline.family->shape();
+  if (noise) options.noise = noise_of(noise->view(), arguments.noise, shape.chunk_length, shape.noise_size);
   print(Json{{"actions", load_and_infer(arguments, outline, observation, options)}}.dump() + "\n");
 }
 

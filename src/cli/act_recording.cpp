@@ -32,11 +32,10 @@ RecordedInference RecordedInference::of(const std::map<std::string, StoredArray>
   }
   PolicyRequest request;
   for (const auto& [key, array] : arrays) request[key] = array.view();
-  const PiConfig& config = policy.config;
-  return {
-      observation_of(request, policy.processor->keys()),
-      infer_options_of(request, config.chunk_length, config.action_width),
-      recorded_actions(arrays.at("actions").view(), config.chunk_length, policy.processor->action_size())};
+  const PolicyShape shape = policy.family->shape();
+  return {observation_of(request, policy.processor->keys()),
+          infer_options_of(request, shape.chunk_length, shape.noise_size),
+          recorded_actions(arrays.at("actions").view(), shape.chunk_length, policy.processor->action_size())};
 } catch (const InputError& error) {
   fail("{}: {}", file, error.what());
 }

@@ -157,7 +157,7 @@ class Bench {
 
 void bench_policy(const BenchArguments& arguments, const std::string& name) {
   const PolicyWorkload workload = *PolicyWorkload::parse(name);
-  PolicyRunner runner({.config = workload.config, .weights = seeded_weights(DType::bfloat16)},
+  PolicyRunner runner({.family = workload.family, .weights = seeded_weights(DType::bfloat16)},
                       arguments.engine);
   const int runs = arguments.runs > 0 ? arguments.runs : (runner.device().is_gpu() ? 100 : 5);
   print_times(arguments, runner.status(), runner.device(), name, workload.measure(runner, runs),

@@ -40,10 +40,6 @@ FlagGroup policy_flags(PolicyOptions& options) {
           }};
 }
 
-void add_policy_flags(Command& command, PolicyOptions& options) {
-  command.groups.push_back(policy_flags(options));
-}
-
 FlagGroup policy_checkpoint_flags(std::string& model, CheckpointOptions& options) {
   return only_flags(checkpoint_flags(model, options), {"--model", "--revision", "--local-files-only"});
 }

@@ -9,8 +9,6 @@
 namespace ratoon {
 
 FlagGroup policy_flags(PolicyOptions& options);
-// Appends that group to a command's.
-void add_policy_flags(Command& command, PolicyOptions& options);
 
 // Those of checkpoint_flags and engine_flags that mean something to a policy.
 FlagGroup policy_checkpoint_flags(std::string& model, CheckpointOptions& options);

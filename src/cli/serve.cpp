@@ -86,13 +86,14 @@ void serve_robot_policy(const ServeArguments& arguments, const ServeOptions& opt
     runner.emplace(PolicyOutline::read(reply.model, arguments.policy, reply.checkpoint), reply.engine);
     const PolicyOutline& outline = runner->outline();
     note_warnings(outline);
+    const PolicyShape shape = outline.family->shape();
     return openpi::ServedPolicy{
         .name = outline.name,
         .keys = outline.processor->keys(),
-        .chunk_length = outline.config.chunk_length,
+        .chunk_length = shape.chunk_length,
         .action_size = outline.processor->action_size(),
-        .noise_size = outline.config.action_width,
-        .image_size = outline.config.vision.side,
+        .noise_size = shape.noise_size,
+        .image_size = shape.image_side,
         .default_prompt = arguments.policy.default_prompt,
         .reset_pose = outline.reset_pose,
         .infer = [&](const Observation& seen, const InferOptions& how) { return runner->infer(seen, how); }};

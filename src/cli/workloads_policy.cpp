@@ -3,35 +3,46 @@
 #include <random>
 
 #include "core/stopwatch.h"
-#include "models/pi.h"
+#include "device/device.h"
+#include "policy/pi_family.h"
 
 namespace ratoon {
+namespace {
+
+std::vector<float> zero_floats(int count) { return std::vector<float>(count); }
+
+PolicyWorkload pi_workload(const PiConfig& c) {
+  const int chunk = c.chunk_length * c.action_width;
+  return {pi_family(c),
+          {c.max_views, zero_floats(3 * c.max_views * c.vision.side * c.vision.side),
+           std::vector<Token>(c.max_tokens), zero_floats(c.state_width)},
+          {zero_floats(chunk), zero_floats(chunk), zero_floats(c.steps * c.chunk_length)}};
+}
+
+}  // namespace
 
 std::optional<PolicyWorkload> PolicyWorkload::parse(const std::string& name) {
   if (name == "pi05-libero")
-    return {{{.adaptive = true, .min_views = 2, .max_views = 2, .max_tokens = 48, .chunk_length = 10}}};
-  if (name == "pi05-aloha") return {{{.adaptive = true, .min_views = 3, .max_tokens = 200}}};
-  if (name == "pi0-aloha") return {{{.min_views = 3, .max_tokens = 1}}};
+    return pi_workload(
+        {.adaptive = true, .min_views = 2, .max_views = 2, .max_tokens = 48, .chunk_length = 10});
+  if (name == "pi05-aloha") return pi_workload({.adaptive = true, .min_views = 3, .max_tokens = 200});
+  if (name == "pi0-aloha") return pi_workload({.min_views = 3, .max_tokens = 1});
   return {};
 }
 
 std::vector<double> PolicyWorkload::measure(PolicyRunner& runner, int runs) const {
+  constexpr Token kWords = 100'000;  // every policy's vocabulary has as many
   std::mt19937 random;
-  const auto draw = [&](int count) {
-    std::vector<float> values(count);
-    for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
-    return values;
-  };
-  const int chunk = config.chunk_length * config.action_width;
+  PolicyInput given = input;
+  FlowPath start = path;
   std::vector<double> times;
   for (int run = runner.device().is_gpu() ? -3 : -1; run < runs; ++run) {
-    PiInput input{config.max_views, draw(3 * config.max_views * config.vision.side * config.vision.side),
-                  std::vector<Token>(config.max_tokens), draw(config.state_width)};
-    for (Token& token : input.tokens) token = static_cast<Token>(random() % config.vocab);
-    const FlowPath path{draw(chunk), draw(chunk),
-                        std::vector<float>(std::size_t{1} * config.steps * config.chunk_length)};
+    for (std::vector<float>* values : {&given.pixels, &given.state, &start.noise}) {
+      for (float& value : *values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+    }
+    for (Token& token : given.tokens) token = static_cast<Token>(random() % kWords);
     const Stopwatch watch;
-    runner.run_model(input, path);
+    runner.run_model(given, start);
     if (run >= 0) times.push_back(watch.elapsed_ms());
   }
   return times;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,12 +11,13 @@ namespace ratoon {
 
 // One inference of a robot policy, from resized pixels and token ids to the model's chunk.
 struct PolicyWorkload {
-  PiConfig config;
+  std::shared_ptr<const PolicyFamily> family;
+  // These have an inference's sizes. Each run draws other pixels, tokens, state and noise.
+  PolicyInput input;
+  FlowPath path;
 
-  // pi05-libero, pi05-aloha or pi0-aloha.
   static std::optional<PolicyWorkload> parse(const std::string& name);
 
-  // Each run has other inputs.
   std::vector<double> measure(PolicyRunner& runner, int runs) const;
 };
 

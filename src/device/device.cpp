@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "core/convert.h"
 #include "core/error.h"
 #include "device/cpu/open.h"
 #include "device/cuda/open.h"
@@ -26,6 +27,20 @@ std::optional<int> gpu_index(std::string_view name) {
 OwnedTensor Device::allocate_tensor(DType type, int rows, int cols) {
   Buffer memory = allocate(Tensor{nullptr, type, rows, cols}.bytes());
   return {{memory.get(), type, rows, cols}, memory};
+}
+
+void Device::send_floats(std::span<const float> values, const Tensor& to) {
+  std::vector<std::byte> converted(to.bytes());
+  convert(values.data(), DType::float32, converted.data(), to.type, values.size());
+  upload(converted.data(), to.data, converted.size());
+}
+
+std::vector<float> Device::fetch_floats(const Tensor& from) {
+  std::vector<std::byte> stored(from.bytes());
+  download(from.data, stored.data(), stored.size());
+  std::vector<float> values(stored.size() / size_of(from.type));
+  convert(stored.data(), from.type, values.data(), DType::float32, values.size());
+  return values;
 }
 
 void Device::linears(Operand x, std::span<const Matrix> stack, Tensor out) {

@@ -118,6 +118,9 @@ class Device : public std::enable_shared_from_this<Device> {
   OwnedTensor allocate_tensor(DType type, int rows, int cols);
   virtual void upload(const void* host, void* to, std::size_t bytes) = 0;
   virtual void download(const void* from, void* host, std::size_t bytes) = 0;
+  // The same for a whole tensor without gaps, of any type.
+  void send_floats(std::span<const float> values, const Tensor& to);
+  std::vector<float> fetch_floats(const Tensor& from);
 
   // Within the device.
   virtual void copy(const void* from, void* to, std::size_t bytes) { upload(from, to, bytes); }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "checkpoint/weights.h"
+#include "engine/engine_options.h"
 #include "engine/graph_cache.h"
 #include "engine/logit_reader.h"
 #include "engine/memory_plan.h"
@@ -15,9 +16,6 @@
 #include "ratoon/options.h"
 
 namespace ratoon {
-
-// Throws InputError for options that are wrong whatever the model.
-void check_options(const EngineOptions& options);
 
 // A model on a device, with all the memory that it will ever use there. It serves one thread at a time.
 class Engine {

@@ -17,35 +17,7 @@ std::size_t graph_budget(const EngineOptions& options) {
   return static_cast<std::size_t>(options.graph_budget_mb) << 20;
 }
 
-Quantising quantising(const EngineOptions& options) {
-  return {encoding_of(options.weights), options.exact_activations};
-}
-
-std::shared_ptr<Device> open_checked(const EngineOptions& options, DType half_type) {
-  check_options(options);
-  std::shared_ptr<Device> device = open_device(options.device, options.dtype, options.threads, half_type);
-  if (options.portable_kernels) device->keep_to_portable_kernels();
-  return device;
-}
-
 }  // namespace
-
-void check_options(const EngineOptions& options) {
-  check_device(options.device, options.threads);
-  check_fused_kernels(options.fused_kernels);
-  if (options.max_context < 0) {
-    fail("max_context must be positive, or 0 for the model's limit, not {}", options.max_context);
-  }
-  if (options.max_graphs < 1) fail("max_graphs must be at least 1, not {}", options.max_graphs);
-  if (options.graph_budget_mb < 1)
-    fail("graph_budget_mb must be at least 1, not {}", options.graph_budget_mb);
-  if (options.snapshot_budget_mb < 1)
-    fail("snapshot_budget_mb must be at least 1, not {}", options.snapshot_budget_mb);
-  if (options.attention && options.kv_cache != KvCache::automatic) {
-    fail("kv_cache must be automatic with an attention backend of your own, not {}",
-         kv_format(options.kv_cache));
-  }
-}
 
 Engine::Engine(const Architecture& architecture, const Weights& weights, const EngineOptions& options,
                Drafts drafts, const std::optional<SharedCache>& shared)
@@ -54,7 +26,7 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
       drafts_(drafts),
       own_attention_(!options.attention) {
   plan_memory(architecture, weights, options, shared);
-  Loader loader(*device_, weights, quantising(options), Loader::Mode::load);
+  Loader loader(*device_, weights, quantising_of(options), Loader::Mode::load);
   build(architecture, loader, options);
   quantised_ = loader.quantised();
 
@@ -71,14 +43,10 @@ Engine::Engine(const Architecture& architecture, const Weights& weights, const E
     recurrence_ = device_->make_recurrence(*recurrence);
     states_.emplace(cache_.states, 1);
   }
-  attention_ = own_attention_ ? device_->make_attention(spec)
-                              : options.attention(spec, {device_->name(), device_->dtype(), options.threads});
-  if (!attention_) fail("EngineOptions::attention must return a backend, not null");
+  attention_ = attention_for(*device_, spec, options);
   if (options.cuda_graphs && device_->has_graphs()) {
     graphs_.emplace(*device_, options.max_graphs, graph_budget(options));
-    device_->attempt("graphs", [&] {
-      if (!attention_->replayable()) throw LaunchError("the attention backend is not replayable");
-    });
+    require_replayable(*device_, *attention_);
   }
   if (options.warm_up) warm_up();
 }
@@ -94,7 +62,7 @@ void Engine::build(const Architecture& architecture, Loader& loader, const Engin
 
 Footprint Engine::rehearse(const Architecture& architecture, const Weights& weights,
                            const EngineOptions& options) {
-  Loader rehearsal(*device_, weights, quantising(options), Loader::Mode::rehearse);
+  Loader rehearsal(*device_, weights, quantising_of(options), Loader::Mode::rehearse);
   build(architecture, rehearsal, options);
   const std::size_t graphs = options.cuda_graphs && device_->has_graphs() ? graph_budget(options) : 0;
   const MemoryPlan fixed{rehearsal.weight_bytes(), 0,

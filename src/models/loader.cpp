@@ -34,9 +34,7 @@ void Loader::fill(const OwnedTensor& stored, float offset, const Tensor& row) {
   std::vector<float> values(row.cols);
   convert(stored.data, stored.type, values.data(), DType::float32, row.cols);
   for (float& value : values) value += offset;
-  std::vector<std::byte> converted(row.bytes());
-  convert(values.data(), DType::float32, converted.data(), row.type, row.cols);
-  device_.upload(converted.data(), row.data, row.bytes());
+  device_.send_floats(values, row);
 }
 
 void Loader::require_absent(const std::string& name) const {
@@ -163,10 +161,7 @@ std::vector<float> Loader::applied(const std::string& module, int outputs, int i
 OwnedTensor Loader::table(std::span<const float> values, int cols, std::optional<DType> type) {
   const int rows = cols > 0 ? static_cast<int>(values.size() / cols) : 1;
   OwnedTensor made = allocate(type.value_or(device_.dtype()), rows, cols, weight_bytes_);
-  if (mode_ == Mode::rehearse) return made;
-  std::vector<std::byte> converted(made.bytes());
-  convert(values.data(), DType::float32, converted.data(), made.type, values.size());
-  device_.upload(converted.data(), made.data, made.bytes());
+  if (mode_ == Mode::load) device_.send_floats(values, made);
   return made;
 }
 

@@ -4,11 +4,12 @@
 #include <cmath>
 #include <numbers>
 
-#include "core/convert.h"
+#include "device/slots.h"
 
 namespace ratoon {
 namespace {
 
+constexpr const char* kPrefix = "prefix";
 constexpr const char* kExpert = "expert";
 
 // These are too small for fewer bits to save any time.
@@ -28,12 +29,6 @@ std::vector<float> time_codes(const PiConfig& c) {
     }
   }
   return codes;
-}
-
-void send(Device& device, std::span<const float> values, const Tensor& to) {
-  std::vector<std::byte> converted(to.bytes());
-  convert(values.data(), DType::float32, converted.data(), to.type, values.size());
-  device.upload(converted.data(), to.data, to.bytes());
 }
 
 }  // namespace
@@ -115,13 +110,30 @@ AttentionSpec Pi::attention_spec() const {
   return spec.add_site(kExpert, expert);
 }
 
-int Pi::prepare(Runtime& run, const PiInput& input, const FlowPath& path) {
+// Each number of views, with a number of tokens for each padded length.
+void Pi::for_each_shape(const Device& device, const OnShape& visit) const {
+  const std::vector<float> zeros(std::size_t{1} * c_.chunk_length * c_.action_width);
+  const FlowPath path{zeros, zeros, std::vector<float>(std::size_t{1} * c_.steps * c_.chunk_length)};
+  for (int views = c_.min_views; views <= c_.max_views; ++views) {
+    PolicyInput input{views,
+                      std::vector<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side),
+                      {},
+                      std::vector<float>(c_.state_width)};
+    const int images = views * c_.vision.patches();
+    for (int tokens = 1; tokens <= c_.max_tokens; tokens = device.padded_rows(images + tokens) - images + 1) {
+      input.tokens.resize(tokens);
+      visit(input, path, images + tokens);
+    }
+  }
+}
+
+int Pi::prepare(Runtime& run, const PolicyInput& input, const FlowPath& path) {
   vision_.prepare(run, input.pixels, input.views);
-  if (!c_.adaptive) send(run.device, input.state, state_);
-  send(run.device, path.noise, x_);
-  send(run.device, path.noise, rounded_x_);
-  send(run.device, path.target, target_);
-  send(run.device, path.pulls, pulls_);
+  if (!c_.adaptive) run.device.send_floats(input.state, state_);
+  run.device.send_floats(path.noise, x_);
+  run.device.send_floats(path.noise, rounded_x_);
+  run.device.send_floats(path.target, target_);
+  run.device.send_floats(path.pulls, pulls_);
 
   // A row's position is also where its keys go, and the expert's follow the last that is not padding.
   image_rows_ = input.views * c_.vision.patches();
@@ -179,6 +191,18 @@ void Pi::infer(Runtime& run) const {
                      flow_time(step, c_.steps), 1.0F / c_.steps},
                     rounded_x_);
   }
+}
+
+std::map<std::string, std::vector<Tensor>> Pi::stages(Runtime& run) const {
+  std::map<std::string, std::vector<Tensor>> found{{"velocities", {velocities_}}};
+  const int rows = prefix_spans_[0].queries.count;
+  for (int layer = 0; layer < c_.language.layers; ++layer) {
+    const SlotTensors slots = slot_tensors(run.attention.spec().site(kPrefix),
+                                           run.attention.get_slot_ptrs(kPrefix, layer), run.device.dtype());
+    found["keys"].push_back(slots.k.top(rows));
+    found["values"].push_back(slots.v.top(rows));
+  }
+  return found;
 }
 
 }  // namespace ratoon

@@ -1,38 +1,34 @@
 #pragma once
 
+#include "models/flow_model.h"
 #include "models/gemma.h"
 #include "models/siglip.h"
 
 namespace ratoon {
-
-// Where a chunk's path starts, and how it is guided. The first two have a row for each action.
-struct FlowPath {
-  std::vector<float> noise, target;
-  std::vector<float> pulls;  // for each step, then each action
-};
 
 // From 1, which is noise, down toward 0.
 inline float flow_time(int step, int steps) { return static_cast<float>(1 - 1.0 * step / steps); }
 
 // Pi0 and Pi0.5. PaliGemma reads the views and the prompt once. An expert then turns noise into actions, step
 // by step, attending to that prefix's keys and values where they lie.
-class Pi {
+class Pi final : public FlowModel {
  public:
-  static constexpr const char* kPrefix = "prefix";
-
   Pi(const PiConfig& config, Loader& load);
 
-  AttentionSpec attention_spec() const;
+  AttentionSpec attention_spec() const override;
+  int layers_run() const override {
+    return c_.vision.layers + c_.language.layers + c_.steps * c_.expert.layers;
+  }
+  void for_each_shape(const Device& device, const OnShape& visit) const override;
 
-  // Sends an inference's inputs to the device. Returns a key for the launches of `infer`.
-  int prepare(Runtime& run, const PiInput& input, const FlowPath& path);
-  void infer(Runtime& run) const;
+  int prepare(Runtime& run, const PolicyInput& input, const FlowPath& path) override;
+  void infer(Runtime& run) const override;
 
-  // These are float32.
-  Tensor chunk() const { return x_; }
-  Tensor velocity(int step) const { return velocities_.slice_rows(step * c_.chunk_length, c_.chunk_length); }
+  Tensor chunk() const override { return x_; }
+  std::map<std::string, std::vector<Tensor>> stages(Runtime& run) const override;
 
  private:
+  Tensor velocity(int step) const { return velocities_.slice_rows(step * c_.chunk_length, c_.chunk_length); }
   std::vector<Modulation> fixed_norms(Loader& load, const Gemma& gemma, int width);
   void tabulate_time(Loader& load);
   void read_prefix(Runtime& run) const;

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <vector>
-
-#include "ratoon/token.h"
-
 namespace ratoon {
 
 // The defaults in this file are those of the released models.
@@ -37,14 +33,6 @@ struct PiConfig {
 
   int min_views = 1, max_views = 3, max_tokens = 48;
   int chunk_length = 50, steps = 10;
-};
-
-// An observation as the model reads it. Absent cameras and padding are left out, which changes nothing.
-struct PiInput {
-  int views = 0;
-  std::vector<float> pixels;  // of each view, as `letterbox` gives them
-  std::vector<Token> tokens;
-  std::vector<float> state;  // normalised, and padded to state_width
 };
 
 }  // namespace ratoon

@@ -68,10 +68,10 @@ class PiProcessor final : public Processor {
     return spreads;
   }
 
-  PiInput prepare(const Observation& observation) const override {
+  PolicyInput prepare(const Observation& observation) const override {
     const std::vector<const Image*> views = views_of(observation);
     const std::vector<double> state = normalised(model_state(observation), r_.state, "state");
-    PiInput input{
+    PolicyInput input{
         .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
         .state = {state.begin(), state.end()}};
     input.state.resize(r_.config.state_width);

@@ -37,10 +37,10 @@ int Policy::state_size() const { return impl_->processor().keys().state_size(); 
 
 int Policy::action_size() const { return impl_->processor().action_size(); }
 
-int Policy::chunk_length() const { return impl_->runner.outline().config.chunk_length; }
+int Policy::chunk_length() const { return impl_->runner.outline().family->shape().chunk_length; }
 
 std::vector<std::string> Policy::warnings() const { return impl_->runner.outline().warnings; }
 
-int Policy::noise_size() const { return impl_->runner.outline().config.action_width; }
+int Policy::noise_size() const { return impl_->runner.outline().family->shape().noise_size; }
 
 }  // namespace ratoon

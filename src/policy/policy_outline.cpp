@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "policy/lerobot_recipe.h"
 #include "policy/openpi_recipe.h"
+#include "policy/pi_family.h"
 #include "policy/pi_processor.h"
 #include "policy/pi_weights.h"
 
@@ -147,8 +148,10 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
          base.name(), tensors.adaptive ? "Pi0.5's" : "Pi0's");
   }
   tensors.measure(recipe.config);
-  PolicyOutline outline{
-      .name = model, .config = recipe.config, .reset_pose = recipe.reset_pose, .warnings = recipe.warnings};
+  PolicyOutline outline{.name = model,
+                        .family = pi_family(recipe.config),
+                        .reset_pose = recipe.reset_pose,
+                        .warnings = recipe.warnings};
   outline.processor = pi_processor(std::move(recipe), std::move(tokenizer), policy.default_prompt);
   outline.weights = pi_weights(std::move(tensors), adapter ? &*adapter : nullptr);
   base.mark_whole();

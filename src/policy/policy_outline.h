@@ -5,16 +5,16 @@
 #include <vector>
 
 #include "checkpoint/weights.h"
-#include "policy/processor.h"
+#include "policy/policy_family.h"
 
 namespace ratoon {
 
 // A policy's checkpoint, checked, with its weights not yet read.
 struct PolicyOutline {
   std::string name;
-  PiConfig config;
+  std::shared_ptr<const PolicyFamily> family;
   std::shared_ptr<const Processor> processor;
-  std::shared_ptr<const Weights> weights;  // by PiConfig's names, with any adapter merged
+  std::shared_ptr<const Weights> weights;  // by its model's names, with any adapter merged
   std::vector<double> reset_pose;
   std::vector<std::string> warnings;
 

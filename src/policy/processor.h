@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "models/pi_config.h"
+#include "models/policy_input.h"
 #include "ratoon/policy.h"
 
 namespace ratoon {
@@ -41,7 +41,7 @@ class Processor {
 
   // Throws InputError for a missing or unknown camera, a state of another length or not finite, and a prompt
   // that is absent or too long.
-  virtual PiInput prepare(const Observation& observation) const = 0;
+  virtual PolicyInput prepare(const Observation& observation) const = 0;
   // `chunk` has rows of the model's action_width.
   virtual Actions to_robot(std::span<const float> chunk, const Observation& observation) const = 0;
   // The inverse, with zeros for padding. Deltas are taken from this observation's state. Throws InputError

@@ -1,8 +1,7 @@
 // The Pi models on every device. The Python tests compare them with LeRobot's.
-#include "models/pi.h"
-
 #include "checkpoint/seeded.h"
 #include "device/slots.h"
+#include "policy/pi_family.h"
 #include "policy/policy_runner.h"
 #include "support/devices.h"
 
@@ -34,11 +33,11 @@ class PiModels : public test::OnTarget {
   static EngineOptions on_target() { return {.device = GetParam().device, .threads = 1, .dtype = dtype()}; }
 
   static PolicyRunner runner(const PiConfig& config, const EngineOptions& options = on_target()) {
-    return {{.config = config, .weights = seeded_weights(DType::bfloat16)}, options};
+    return {{.family = pi_family(config), .weights = seeded_weights(DType::bfloat16)}, options};
   }
 
-  PiInput input(int views, int tokens) {
-    PiInput made{views, random(views * 28 * 28 * 3), {}, random(32)};
+  PolicyInput input(int views, int tokens) {
+    PolicyInput made{views, random(views * 28 * 28 * 3), {}, random(32)};
     for (int i = 0; i < tokens; ++i) made.tokens.push_back(static_cast<Token>(random_() % 300));
     return made;
   }
@@ -55,7 +54,7 @@ TEST_P(PiModels, EveryPromptLengthMatchesTheCpuWithNoCaptureOrAllocation) {
     const std::size_t free = tested.device().free_memory();
     // Longer and shorter prompts take turns, so each finds the keys of another in the slots.
     for (int i = 0; i < 200; i += dtype() == DType::float32 || !on_cpu() ? 1 : 19) {
-      const PiInput given = input(1 + i % 3, 1 + i * 77 % 200);
+      const PolicyInput given = input(1 + i % 3, 1 + i * 77 % 200);
       const FlowPath noise = path();
       ASSERT_LE(relative_distance(tested.run_model(given, noise), reference.run_model(given, noise)),
                 8 * rounding())
@@ -73,7 +72,7 @@ TEST_P(PiModels, TwoLayersAtFullWidthMatchTheCpu) {
   for (const bool adaptive : {false, true}) {
     PiConfig c{.adaptive = adaptive, .vocab = 300, .max_tokens = 200, .steps = 2};
     c.vision.layers = c.language.layers = c.expert.layers = 2;
-    PiInput given = input(3, 77);
+    PolicyInput given = input(3, 77);
     given.pixels = random(3 * 3 * c.vision.side * c.vision.side);
     const FlowPath noise{random(50 * 32), random(50 * 32), std::vector<float>(100)};
     EXPECT_LE(relative_distance(runner(c).run_model(given, noise),
@@ -85,10 +84,10 @@ TEST_P(PiModels, TwoLayersAtFullWidthMatchTheCpu) {
 TEST_P(PiModels, AnInferenceLeavesNothingForTheNext) {
   for (const bool adaptive : {false, true}) {
     PolicyRunner policy = runner(tiny_pi(adaptive));
-    const PiInput given = input(2, 7);
+    const PolicyInput given = input(2, 7);
     const FlowPath noise = path();
     const std::vector<float> first = policy.run_model(given, noise);
-    PiInput spoiled = input(3, 200);
+    PolicyInput spoiled = input(3, 200);
     spoiled.pixels[0] = NAN;
     EXPECT_TRUE(std::isnan(policy.run_model(spoiled, path())[0]));
     EXPECT_EQ(policy.run_model(given, noise), first);
@@ -115,7 +114,7 @@ TEST_P(PiModels, TheCallersSlotsGiveTheSameActions) {
     return make_attention_backend(spec, options);
   };
   for (const bool adaptive : {false, true}) {
-    const PiInput given = input(2, 30);
+    const PolicyInput given = input(2, 30);
     const FlowPath noise = path();
     EXPECT_EQ(runner(tiny_pi(adaptive), own).run_model(given, noise),
               runner(tiny_pi(adaptive)).run_model(given, noise));
@@ -127,7 +126,7 @@ TEST_P(PiModels, Fp8WeightsStayClose) {
   EngineOptions options = on_target();
   options.weights = WeightMode::fp8;
   PolicyRunner quantised = runner(tiny_pi(true), options);
-  const PiInput given = input(3, 40);
+  const PolicyInput given = input(3, 40);
   const FlowPath noise = path();
   const double distance =
       relative_distance(quantised.run_model(given, noise), runner(tiny_pi(true)).run_model(given, noise));

@@ -34,6 +34,8 @@ void RobotSession::run() {
     if (start_) report(kClientLeft);
   } catch (const http::Refusal& refusal) {
     end({refusal.status, refusal.what()});
+  } catch (const Failure& failure) {
+    end(failure);
   } catch (const std::exception&) {
     end(Failure::current());
   }
@@ -70,7 +72,7 @@ void RobotSession::begin(const http::WebSocket::Message& message) {
   if (const std::string warning = unread_warning(read.request(), policy_.keys);
       !warning.empty() && std::exchange(last_warning_, warning) != warning)
     server_.log(fmt::format("warning: {}\n", warning));
-  const auto result = std::make_shared<std::promise<Inference>>();
+  const auto result = std::make_shared<std::promise<Outcome>>();
   std::function<void()> task =
       [this, result, observation = observation_of(read.request(), policy_.keys),
        options = infer_options_of(read.request(), policy_.chunk_length, policy_.noise_size)] {
@@ -79,9 +81,9 @@ void RobotSession::begin(const http::WebSocket::Message& message) {
           result->set_value(policy_.infer(observation, options));
         } catch (const DeviceError& error) {
           fatal = error.what();
-          result->set_exception(std::current_exception());
+          result->set_value(Failure::current());
         } catch (const std::exception&) {
-          result->set_exception(std::current_exception());
+          result->set_value(Failure::current());
         }
         // In this order, the client hears the cause and not only that the server is stopping.
         socket_.wake();
@@ -92,7 +94,9 @@ void RobotSession::begin(const http::WebSocket::Message& message) {
 }
 
 void RobotSession::reply() {
-  const Inference inference = inference_.get();
+  const Outcome outcome = inference_.get();
+  if (const Failure* failure = std::get_if<Failure>(&outcome)) throw Failure(*failure);
+  const auto& inference = std::get<Inference>(outcome);
   const Timing timing{inference.model_ms, milliseconds_since(received_), previous_total_ms_};
   const std::string message = actions_message(policy_, inference.actions, timing);
   const http::Clock::time_point start = *start_;

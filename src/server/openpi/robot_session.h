@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <future>
+#include <variant>
 
 #include "server/http_exchange.h"
 #include "server/openpi/served_policy.h"
@@ -22,6 +23,9 @@ class RobotSession {
   void run();
 
  private:
+  // A failure crosses threads as a value, since both would share an exception.
+  using Outcome = std::variant<Inference, Failure>;
+
   void answer_messages();
   void on_wake();
   void begin(const http::WebSocket::Message& message);
@@ -38,7 +42,7 @@ class RobotSession {
   // When the present message began, and when it was whole.
   std::optional<http::Clock::time_point> start_;
   http::Clock::time_point received_;
-  std::future<Inference> inference_;  // is valid until its reply is sent
+  std::future<Outcome> inference_;  // is valid until its reply is sent
   std::optional<double> previous_total_ms_;
   std::string last_warning_;
 

@@ -42,11 +42,8 @@ InferOptions job_options(const Json& job) {
   return options;
 }
 
-void write_floats(const std::filesystem::path& path, const std::vector<std::vector<float>>& parts) {
-  std::string bytes;
-  for (const auto& part : parts)
-    bytes.append(reinterpret_cast<const char*>(part.data()), part.size() * sizeof(float));
-  write_file(path, bytes);
+void write_floats(const std::filesystem::path& path, const std::vector<float>& values) {
+  write_file(path, {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
 }
 
 void run_job(const std::filesystem::path& folder) {
@@ -65,12 +62,9 @@ void run_job(const std::filesystem::path& folder) {
   PolicyTrace trace;
   const Actions actions = runner.infer(job_observation(job), job_options(job), &trace).actions;
 
-  write_floats(folder / "pixels.f32", {trace.input.pixels});
-  write_floats(folder / "state.f32", {trace.input.state});
-  write_floats(folder / "keys.f32", trace.keys);
-  write_floats(folder / "values.f32", trace.values);
-  write_floats(folder / "velocities.f32", trace.velocities);
-  write_floats(folder / "chunk.f32", {trace.chunk});
+  write_floats(folder / "pixels.f32", trace.input.pixels);
+  write_floats(folder / "state.f32", trace.input.state);
+  for (const auto& [name, values] : trace.stages) write_floats(folder / (name + ".f32"), values);
   std::cout << Json{{"tokens", trace.input.tokens}, {"actions", actions}} << '\n';
 }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "ratoon/token.h"
+
+namespace ratoon {
+
+// An observation as a policy's model reads it. Absent cameras and padding are left out, which changes
+// nothing.
+struct PolicyInput {
+  int views = 0;
+  std::vector<float> pixels;  // of each view, resized and scaled
+  std::vector<Token> tokens;
+  std::vector<float> state;  // normalised, and padded to the model's width
+};
+
+// Where a chunk's path starts, and how it is guided. The first two have a row for each action.
+struct FlowPath {
+  std::vector<float> noise, target;
+  std::vector<float> pulls;  // for each step, then each action
+};
+
+}  // namespace ratoon
