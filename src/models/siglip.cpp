@@ -19,46 +19,28 @@ Matrix patch_matrix(Loader& load, const SiglipShape& s, const std::string& name)
   return load.matrix_of(std::move(weights), load.values(name + ".bias", {s.width}));
 }
 
+EncoderShape encoder_of(const SiglipShape& s) { return {s.layers, s.width, s.mlp_width, s.heads}; }
+
 }  // namespace
-
-Siglip::LayerNorm::LayerNorm(Loader& load, const std::string& name, int width)
-    : weight(load.vector(name + ".weight", width)), bias(load.vector(name + ".bias", width)) {}
-
-Siglip::Layer::Layer(Loader& load, const SiglipShape& s, const std::string& name)
-    : attention_norm(load, name + ".layer_norm1", s.width),
-      mlp_norm(load, name + ".layer_norm2", s.width),
-      q(load.matrix({name + ".self_attn.q_proj", s.width}, s.width, true)),
-      k(load.matrix({name + ".self_attn.k_proj", s.width}, s.width, true)),
-      v(load.matrix({name + ".self_attn.v_proj", s.width}, s.width, true)),
-      output(load.matrix({name + ".self_attn.out_proj", s.width}, s.width, true)),
-      up(load.matrix({name + ".mlp.fc1", s.mlp_width}, s.width, true)),
-      down(load.matrix({name + ".mlp.fc2", s.width}, s.mlp_width, true)) {}
 
 Siglip::Siglip(Loader& load, const SiglipShape& shape, const std::string& name, int max_views)
     : s_(shape),
       patch_embedding_(patch_matrix(load, s_, name + ".embeddings.patch_embedding")),
       final_norm_(load, name + ".post_layernorm", s_.width),
+      layers_(EncoderLayer::all(load, encoder_of(s_), kSiglipNames, name + ".encoder.layers")),
+      blocks_(load, encoder_of(s_), max_views * s_.patches()),
       patches_(load.scratch(max_views * s_.patches(), patch_embedding_.inputs)),
-      residual_(load.scratch(patches_.rows, s_.width)),
-      hidden_(load.scratch(patches_.rows, s_.width)),
-      widened_(load.scratch(patches_.rows, s_.mlp_width)),
       staged_(patches_.bytes()) {
-  for (int i = 0; i < s_.layers; ++i)
-    layers_.emplace_back(load, s_, name + ".encoder.layers." + std::to_string(i));
   const auto one = load.values(name + ".embeddings.position_embedding.weight", {s_.patches(), s_.width});
   std::vector<float> all;
   for (int view = 0; view < max_views; ++view) all.insert(all.end(), one.begin(), one.end());
   positions_ = load.table(all, s_.width);
 }
 
-// No layer's keys are read again, so all take turns in one set of slots.
 void Siglip::add_site(AttentionSpec& spec) const {
-  spec.add_site(kVision, {.num_layers = 1,
-                          .num_q_heads = s_.heads,
-                          .num_kv_heads = s_.heads,
-                          .head_dim = s_.width / s_.heads,
-                          .max_q_seq = s_.patches(),
-                          .batch_axis = patches_.rows / s_.patches()});
+  SiteSpec site = blocks_.site(s_.patches());
+  site.batch_axis = patches_.rows / s_.patches();
+  spec.add_site(kVision, site);
 }
 
 void Siglip::prepare(Runtime& run, std::span<const float> pixels, int views) {
@@ -83,31 +65,11 @@ void Siglip::prepare(Runtime& run, std::span<const float> pixels, int views) {
 
 Tensor Siglip::encode(Runtime& run) const {
   const int rows = static_cast<int>(spans_.size()) * s_.patches();
-  const Tensor x = residual_.top(rows);
-  const Tensor h = hidden_.top(rows);
-  const Tensor wide = widened_.top(rows);
-  const auto add_and_norm = [&](const Tensor& delta, const LayerNorm& norm) {
-    run.device.modulated_norm(x, delta, {}, {norm.weight, norm.bias}, Norm::layer, 1e-6F, h);
-  };
-  const SlotPtrs slots = run.attention.get_slot_ptrs(kVision, 0);
-  const auto slot = [&](void* data) { return Tensor{data, x.type, rows, s_.width}; };
-
-  run.device.linear(patches_.top(rows), patch_embedding_, x);
+  run.device.linear(patches_.top(rows), patch_embedding_, blocks_.residual(rows));
   Tensor delta = positions_.top(rows);
-  for (const Layer& layer : layers_) {
-    add_and_norm(delta, layer.attention_norm);
-    run.device.linear(h, layer.q, slot(slots.q));
-    run.device.linear(h, layer.k, slot(slots.k));
-    run.device.linear(h, layer.v, slot(slots.v));
-    run.device.linear(slot(run.attention.run(kVision, 0, spans_, run.device.stream())), layer.output, h);
-    add_and_norm(h, layer.mlp_norm);
-    run.device.linear(h, layer.up, wide);
-    run.device.gelu(wide, {}, wide);
-    run.device.linear(wide, layer.down, h);
-    delta = h;
-  }
-  add_and_norm(delta, final_norm_);
-  return h;
+  for (const EncoderLayer& layer : layers_)
+    delta = blocks_.advance(run, layer, {kVision, rows, spans_}, delta);
+  return blocks_.add_and_norm(run, rows, delta, final_norm_);
 }
 
 }  // namespace ratoon

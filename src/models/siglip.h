@@ -1,7 +1,6 @@
 #pragma once
 
-#include "models/loader.h"
-#include "models/model.h"
+#include "models/encoder.h"
 #include "models/pi_config.h"
 
 namespace ratoon {
@@ -18,21 +17,12 @@ class Siglip {
   Tensor encode(Runtime& run) const;
 
  private:
-  struct LayerNorm {
-    LayerNorm(Loader& load, const std::string& name, int width);
-    OwnedTensor weight, bias;
-  };
-  struct Layer {
-    Layer(Loader& load, const SiglipShape& s, const std::string& name);
-    LayerNorm attention_norm, mlp_norm;
-    Matrix q, k, v, output, up, down;
-  };
-
   SiglipShape s_;
   Matrix patch_embedding_;
   LayerNorm final_norm_;
-  std::vector<Layer> layers_;
-  OwnedTensor positions_, patches_, residual_, hidden_, widened_;
+  std::vector<EncoderLayer> layers_;
+  EncoderBlocks blocks_;
+  OwnedTensor positions_, patches_;
   std::vector<std::byte> staged_;
   std::vector<AttentionSpan> spans_;
 };
