@@ -57,6 +57,8 @@ struct Modulation {
   Tensor weight, bias, gate;
 };
 
+enum class Activation { relu, exact_gelu };
+
 enum class Norm { root_mean_square, layer };
 
 // One Euler step of flow matching, backwards in time, on float32 tensors.
@@ -171,6 +173,8 @@ class Device : public std::enable_shared_from_this<Device> {
                               float epsilon, Tensor out) = 0;
   // out = gelu(x), in the approximation by tanh, times `factors` if there are any. `out` may be `x`.
   virtual void gelu(Tensor x, Tensor factors, Tensor out) = 0;
+  // In place.
+  virtual void activate(Tensor x, Activation kind) = 0;
   // x -= length * (velocity - pull * (target - (x - time * velocity))), and `out` is that rounded.
   virtual void flow(const FlowStep& step, Tensor out) = 0;
 

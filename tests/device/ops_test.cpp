@@ -124,6 +124,21 @@ TEST_P(Operations, GeluAloneAndAsAGate) {
   }
 }
 
+TEST_P(Operations, ReluAndExactGelu) {
+  constexpr int kCols = 280;
+  const Values x = random(3 * kCols, 3);
+  for (const Activation kind : {Activation::relu, Activation::exact_gelu}) {
+    Wanted wanted(x.size());
+    std::ranges::transform(x, wanted.begin(), [&](double value) {
+      return kind == Activation::relu ? std::max(value, 0.0)
+                                      : value / 2 * (1 + std::erf(value / std::numbers::sqrt2));
+    });
+    const OwnedTensor inout = tensor(x, kCols);
+    device_->activate(inout, kind);
+    expect_close(read(inout), wanted, 1.1);
+  }
+}
+
 TEST_P(Operations, ModulatedNorms) {
   for (const auto& [cols, kind, full] : {std::tuple{8, Norm::layer, true},
                                          {1152, Norm::layer, false},

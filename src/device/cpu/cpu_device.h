@@ -42,6 +42,7 @@ class CpuDevice final : public Device {
   void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind, float epsilon,
                       Tensor out) override;
   void gelu(Tensor x, Tensor factors, Tensor out) override;
+  void activate(Tensor x, Activation kind) override;
   void flow(const FlowStep& step, Tensor out) override;
   void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) override;
   void rotate(Tensor x, int head_dim, Tensor angles) override;

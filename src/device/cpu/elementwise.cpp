@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numbers>
 
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/float_row.h"
@@ -34,6 +35,16 @@ void CpuDevice::multiply(Tensor x, Tensor y) {
 void CpuDevice::scale(Tensor x, Tensor weight) {
   for_rows(x.rows, x.cols,
            [&](int row) { combine_row({x, row}, x.cols, {weight, 0}, weight.cols, std::multiplies()); });
+}
+
+void CpuDevice::activate(Tensor x, Activation kind) {
+  for_rows(x.rows, x.cols, [&](int row) {
+    FloatRow values(x, row);
+    for (float& value : std::span(values.data(), x.cols))
+      value = kind == Activation::relu ? std::max(value, 0.0F)
+                                       : value / 2 * std::erfc(-value / std::numbers::sqrt2_v<float>);
+    values.store();
+  });
 }
 
 void CpuDevice::flow(const FlowStep& step, Tensor out) {

@@ -21,6 +21,14 @@ struct GeluProduct {
   __device__ float operator()(float x, float y) const { return Gelu()(x, y) * y; }
 };
 
+struct ExactGelu {
+  __device__ float operator()(float x, float /*unused*/) const { return x * normcdff(x); }
+};
+// Unlike fmaxf, it keeps a NaN.
+struct Relu {
+  __device__ float operator()(float x, float /*unused*/) const { return x < 0 ? 0 : x; }
+};
+
 // out = combine(x, y), where y repeats along a row if it is narrower.
 template <class T, class Y, class Combine>
 __global__ void combine_kernel(Rows<T> x, Rows<Y> y, int y_cols, Rows<T> out, int rows, unsigned packs) {
@@ -54,6 +62,11 @@ void CudaDevice::silu(Tensor x, Tensor out) { combine<Silu>(queue(), "silu", x, 
 void CudaDevice::gelu(Tensor x, Tensor factors, Tensor out) {
   factors ? combine<GeluProduct>(queue(), "gelu", x, factors, out)
           : combine<Gelu>(queue(), "gelu", x, x, out);
+}
+
+void CudaDevice::activate(Tensor x, Activation kind) {
+  kind == Activation::relu ? combine<Relu>(queue(), "relu", x, x, x)
+                           : combine<ExactGelu>(queue(), "exact gelu", x, x, x);
 }
 
 void CudaDevice::scale(Tensor x, Tensor weight) {

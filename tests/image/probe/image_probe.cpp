@@ -1,5 +1,6 @@
 // image_probe FILE OUT [openpi|lerobot|lerobot_0_4]
 // Prints an image's height and width, and writes its bytes to OUT, or as float32 its letterbox of 224.
+// image_probe FILE OUT area|pillow_bicubic|pytorch_bicubic HEIGHT WIDTH resizes it first.
 
 #include <iostream>
 #include <map>
@@ -8,13 +9,21 @@
 
 #include "core/files.h"
 #include "image/letterbox.h"
+#include "image/resample.h"
 
 int main(int argc, char** argv) try {
   using ratoon::Letterbox;
   const std::vector<std::string> arguments(argv, argv + argc);
-  const ratoon::Image image = ratoon::load_image(arguments.at(1));
+  ratoon::Image image = ratoon::load_image(arguments.at(1));
+  if (argc == 6) {
+    const int height = std::stoi(arguments[4]), width = std::stoi(arguments[5]);
+    const auto cubic = arguments[3] == "pillow_bicubic" ? ratoon::Resampling::pillow_bicubic
+                                                        : ratoon::Resampling::pytorch_bicubic;
+    image = arguments[3] == "area" ? ratoon::resize_by_area(image, height, width)
+                                   : ratoon::resample(image, height, width, cubic);
+  }
   std::string bytes(image.pixels.begin(), image.pixels.end());
-  if (argc > 3) {
+  if (argc == 4) {
     const std::map<std::string, Letterbox> kinds{{"openpi", Letterbox::openpi},
                                                  {"lerobot", Letterbox::lerobot},
                                                  {"lerobot_0_4", Letterbox::lerobot_0_4}};

@@ -1,0 +1,136 @@
+#include "image/resample.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+#include "core/error.h"
+#include "core/tensor.h"
+#include "image/vectorised.h"
+
+namespace ratoon {
+namespace {
+
+double triangle(double distance) { return std::max(1 - distance, 0.0); }
+
+double cubic(double distance) {
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
+}
+
+// For each output, a bump over the inputs. It widens as the picture shrinks, which is the antialiasing. Both
+// libraries round to bytes after each direction.
+struct Filter {
+  int taps = 0;
+  int bits = 22;  // of a weight, after the point
+  std::vector<int> firsts;
+  std::vector<std::int32_t> weights;  // `taps` for each output
+
+  Filter(int inputs, int outputs, Resampling kind) {
+    const bool is_linear = kind == Resampling::pillow_bilinear;
+    const double scale = static_cast<double>(inputs) / outputs;
+    const double stretch = std::max(scale, 1.0), radius = is_linear ? stretch : 2 * stretch;
+    const auto reach = [&](int i) {
+      const double centre = (i + 0.5) * scale;
+      return std::pair(std::max(static_cast<int>(std::floor(centre - radius + 0.5)), 0),
+                       std::min(static_cast<int>(std::floor(centre + radius + 0.5)), inputs));
+    };
+    for (int i = 0; i < outputs; ++i) taps = std::max(taps, reach(i).second - reach(i).first);
+    std::vector<double> shares(std::size_t{1} * outputs * taps);
+    for (int i = 0; i < outputs; ++i) {
+      const auto [from, to] = reach(i);
+      const auto height = [&](int x) {
+        const double distance = std::abs((x - (i + 0.5) * scale + 0.5) * (1 / stretch));
+        return is_linear ? triangle(distance) : cubic(distance);
+      };
+      double sum = 0;
+      for (int x = from; x < to; ++x) sum += height(x);
+      firsts.push_back(std::min(from, inputs - taps));
+      for (int x = from; x < to; ++x) shares[i * taps + x - firsts[i]] = height(x) / sum;
+    }
+    // PyTorch's weights must fit in 16 bits.
+    if (const double most = std::ranges::max(shares); kind == Resampling::pytorch_bicubic) {
+      while (std::lround(std::ldexp(most, bits)) >= 1 << 15) --bits;
+    }
+    weights.reserve(shares.size());
+    for (const double share : shares)
+      weights.push_back(static_cast<std::int32_t>(std::lround(share * (1 << bits))));
+  }
+};
+
+constexpr std::size_t kLanes = 32;
+
+// One output of `filter` in each of kLanes bytes, where an input's lie `stride` after those of the one
+// before.
+void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int output, std::uint8_t* out) {
+  // Each of a word's bytes has a sum of its own, so nothing moves between lanes.
+  using Words = std::uint32_t __attribute__((vector_size(kLanes)));
+  using Sums = std::int32_t __attribute__((vector_size(kLanes)));
+  std::array<Sums, 4> sums{};
+  const std::int32_t* weights = &filter.weights[std::size_t{1} * output * filter.taps];
+  in += filter.firsts[output] * stride;
+  for (int tap = 0; tap < filter.taps; ++tap) {
+    Sums levels;
+    std::memcpy(&levels, in + tap * stride, kLanes);
+    for (int byte = 0; byte < 4; ++byte) sums[byte] += (levels >> 8 * byte & 255) * weights[tap];
+  }
+  Words levels{};
+  for (int byte = 0; byte < 4; ++byte) {
+    const Sums level = (sums[byte] + (1 << (filter.bits - 1))) >> filter.bits;
+    levels |= __builtin_convertvector(level > 255 ? 255 : level < 0 ? 0 : level, Words) << 8 * byte;
+  }
+  std::memcpy(out, &levels, kLanes);
+}
+
+// Lanes run down a band of rows, with a word for each pixel, so that they all share a weight. The fourth byte
+// of a word is a neighbour's, so rows of `out` need one to spare.
+void narrow_rows(const Image& image, const Filter& across, std::uint8_t* out, std::size_t stride) {
+  constexpr int kBand = kLanes / 4;
+  const std::size_t width = image.width, outputs = across.firsts.size();
+  std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes);
+  std::uint8_t* const turned = inputs.data();
+  std::uint8_t* const blended = results.data();
+  for (int top = 0; top < image.height; top += kBand) {
+    const std::size_t rows = std::min(kBand, image.height - top);
+    for (std::size_t y = 0; y < rows; ++y) {
+      const std::uint8_t* row = &image.pixels[3 * (top + y) * width];
+      for (std::size_t x = 0; x + 1 < width; ++x) std::memcpy(turned + x * kLanes + 4 * y, row + 3 * x, 4);
+      std::memcpy(turned + (width - 1) * kLanes + 4 * y, row + 3 * (width - 1), 3);
+    }
+    for (std::size_t x = 0; x < outputs; ++x)
+      blend(turned, kLanes, across, static_cast<int>(x), blended + x * kLanes);
+    for (std::size_t y = 0; y < rows; ++y) {
+      for (std::size_t x = 0; x < outputs; ++x)
+        std::memcpy(out + (top + y) * stride + 3 * x, blended + x * kLanes + 4 * y, 4);
+    }
+  }
+}
+
+}  // namespace
+
+Image resample(const Image& image, int height, int width, Resampling kind) {
+  if (height == image.height && width == image.width) return image;
+  const Filter across(image.width, width, kind), down(image.height, height, kind);
+  const std::size_t length = std::size_t{3} * width, stride = round_up(length + 1, kLanes);
+  std::vector<std::uint8_t> narrow(image.height * stride), row(stride);
+  Image out{height, width, std::vector<std::uint8_t>(height * length)};
+  vectorised([&] {
+    narrow_rows(image, across, narrow.data(), stride);
+    for (int y = 0; y < height; ++y) {
+      for (std::size_t x = 0; x < length; x += kLanes) blend(&narrow[x], stride, down, y, &row[x]);
+      std::memcpy(&out.pixels[y * length], row.data(), length);
+    }
+  });
+  return out;
+}
+
+void check_image(const Image& image) {
+  if (image.height < 1 || image.width < 1 ||
+      image.pixels.size() != std::size_t{3} * image.height * image.width) {
+    fail("an image must have 3 bytes for each pixel, but one of {} by {} has {}", image.width, image.height,
+         image.pixels.size());
+  }
+}
+
+}  // namespace ratoon

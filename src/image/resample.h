@@ -1,0 +1,20 @@
+// Resizes bytes, bit for bit as the libraries that models were trained with do. All of these take an image
+// whose size and pixels agree.
+#pragma once
+
+#include "ratoon/image.h"
+
+namespace ratoon {
+
+// Each is antialiased.
+enum class Resampling { pillow_bilinear, pillow_bicubic, pytorch_bicubic };
+
+Image resample(const Image& image, int height, int width, Resampling kind);
+
+// As OpenCV's INTER_AREA.
+Image resize_by_area(const Image& image, int height, int width);
+
+// Throws InputError unless it has 3 bytes for each of some pixels.
+void check_image(const Image& image);
+
+}  // namespace ratoon
