@@ -57,7 +57,8 @@ struct Continuation {
 /// How one chunk is drawn.
 struct InferOptions {
   std::optional<std::uint64_t> seed;  ///< Of the noise. Default: random.
-  std::vector<float> noise;           ///< In place of a seed: chunk_length() rows of noise_size().
+  /// In place of a seed: chunk_length() rows of noise_size(). GR00T takes its config's action_horizon rows.
+  std::vector<float> noise;
   std::optional<Continuation> continuation;
 };
 
@@ -65,7 +66,7 @@ struct InferOptions {
 struct PolicyOptions {
   std::string preset;      ///< For an openpi folder: the name of its training config, or a JSON file.
   std::string norm_stats;  ///< For an openpi folder: its norm_stats.json, if that is not under assets/.
-  std::string tokenizer;   ///< PaliGemma's SentencePiece model or tokenizer.json, if the folder has neither.
+  std::string tokenizer;   ///< PaliGemma's, or for GR00T Qwen3's, if the folder has none.
   std::string adapter;     ///< A PEFT folder, which is merged into the weights.
   std::string default_prompt;
   std::vector<std::string>
@@ -75,6 +76,7 @@ struct PolicyOptions {
   /// Prepare the state and the images as LeRobot 0.4 did, for a checkpoint that was trained with it.
   /// Unset is no, with a warning if the checkpoint may be that old.
   std::optional<bool> lerobot_0_4;
+  std::string embodiment;  ///< For GR00T, which needs it: the robot's tag in the checkpoint.
 };
 
 /// A robot policy, Pi0 or Pi0.5, from raw observations to actions.

@@ -102,6 +102,9 @@ PolicyOptions policy_options(const nb::dict& given) {
   std::optional<std::string> default_prompt;
   take(given, "default_prompt", default_prompt);
   options.default_prompt = default_prompt.value_or("");
+  std::optional<std::string> embodiment;
+  take(given, "embodiment", embodiment);
+  options.embodiment = embodiment.value_or("");
   take(given, "optional_cameras", options.optional_cameras);
   take(given, "chunk_length", options.chunk_length);
   take(given, "flow_steps", options.flow_steps);

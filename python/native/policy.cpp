@@ -41,9 +41,10 @@ std::pair<Actions, std::string> infer_actions(const HeldPolicy& held, const nb::
   const WithoutGil released;
   Policy& policy = held.get();
   const Observation observation = observation_of(request, request_keys(held));
-  return {policy.infer(observation, infer_options_of(request, policy.chunk_length(), policy.noise_size()))
-              .actions,
-          unread_warning(request, request_keys(held))};
+  const PolicyShape shape = PolicyRunner::of(policy).outline().family->shape();
+  return {
+      policy.infer(observation, infer_options_of(request, shape.noise_length(), shape.noise_size)).actions,
+      unread_warning(request, request_keys(held))};
 }
 
 nb::dict cameras(const HeldPolicy& held) {

@@ -95,6 +95,7 @@ class PolicyOptions(AnyModelOptions, total=False):
     chunk_length: int
     flow_steps: int
     lerobot_0_4: bool | None
+    embodiment: str | None
 
 
 class InferOptions(TypedDict, total=False):

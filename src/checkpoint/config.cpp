@@ -121,6 +121,19 @@ std::vector<double> Config::reals(const std::string& key) const {
   return list.get<std::vector<double>>();
 }
 
+std::vector<std::vector<double>> Config::rows(const std::string& key) const {
+  const Json value = has(key) ? node_->object[key] : Json();
+  const Json all = value.is_array() && !value.empty() && value[0].is_array() ? value : Json::array({value});
+  for (const Json& row : all) {
+    if (!row.is_array() || row.empty() || row.size() != all[0].size() ||
+        !std::all_of(row.begin(), row.end(), std::mem_fn(&Json::is_number)))
+      refuse(key, "must be a list of numbers, or rows of them of one length");
+  }
+  return all.get<std::vector<std::vector<double>>>();
+}
+
+std::string Config::json() const { return node_->object.dump(); }
+
 std::vector<Config> Config::objects(const std::string& key) const {
   std::vector<Config> objects;
   if (!has(key)) return objects;

@@ -38,6 +38,10 @@ class Config {
   Config object(const std::string& key) const;
   std::vector<std::string> keys() const;
 
+  // Rows of numbers of one length, of which there is at least one. A plain list is one row.
+  std::vector<std::vector<double>> rows(const std::string& key) const;
+  std::string json() const;
+
   // Throws "FILE: KEY `rule`, not VALUE".
   [[noreturn]] void refuse(const std::string& key, std::string_view rule) const;
 

@@ -24,8 +24,11 @@ class Weights {
   // twice.
   virtual OwnedTensor read(const std::string& name, const std::vector<std::int64_t>& shape) const = 0;
 
-  // The same three for the weights of a linear layer, which may be quantised into several tensors. `module`
-  // is a name such as "model.layers.0.mlp.up_proj".
+  // Throws InputError for a tensor that the model should have asked for by now.
+  virtual void require_all_checked() const {}
+
+  // Those first three, for the weights of a linear layer, which may be quantised into several tensors.
+  // `module` is a name such as "model.layers.0.mlp.up_proj".
   virtual bool has_matrix(const std::string& module) const { return has(module + ".weight"); }
   virtual WeightFormat check_matrix(const std::string& module, int outputs, int inputs) const {
     return {.type = check(module + ".weight", {outputs, inputs})};

@@ -79,7 +79,7 @@ void act_on_flags(const ActArguments& arguments) {
 
   const PolicyOutline outline = PolicyOutline::read(arguments.model, arguments.policy, arguments.checkpoint);
   const PolicyShape shape = outline.family->shape();
-  if (noise) options.noise = noise_of(noise->view(), arguments.noise, shape.chunk_length, shape.noise_size);
+  if (noise) options.noise = noise_of(noise->view(), arguments.noise, shape.noise_length(), shape.noise_size);
   print(Json{{"actions", load_and_infer(arguments, outline, observation, options)}}.dump() + "\n");
 }
 
@@ -105,7 +105,8 @@ void act_on_recording(const ActArguments& arguments) {
 }
 
 void run_act(const ActArguments& arguments) {
-  if (arguments.model.empty()) fail("--model is required: a LeRobot or openpi folder, or a Hugging Face id");
+  if (arguments.model.empty())
+    fail("--model is required: a LeRobot, openpi or GR00T folder, or a Hugging Face id");
   check_device_flag(arguments.engine);
   if (arguments.recording.empty()) return act_on_flags(arguments);
   act_on_recording(arguments);

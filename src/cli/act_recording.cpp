@@ -34,7 +34,7 @@ RecordedInference RecordedInference::of(const std::map<std::string, StoredArray>
   for (const auto& [key, array] : arrays) request[key] = array.view();
   const PolicyShape shape = policy.family->shape();
   return {observation_of(request, policy.processor->keys()),
-          infer_options_of(request, shape.chunk_length, shape.noise_size),
+          infer_options_of(request, shape.noise_length(), shape.noise_size),
           recorded_actions(arrays.at("actions").view(), shape.chunk_length, policy.processor->action_size())};
 } catch (const InputError& error) {
   fail("{}: {}", file, error.what());

@@ -193,7 +193,7 @@ Command bench_command() {
   FlagGroup model = checkpoint_flags(arguments->model, arguments->checkpoint);
   // A workload is token ids, so no template is read.
   std::erase_if(model.flags, [](const Flag& flag) { return flag.name == "--chat-template"; });
-  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B, Qwen3.6-27B or Pi0)";
+  model.title = "Model (without one: seeded weights in the shape of Qwen2.5-1.5B, Qwen3.6-27B or a policy)";
   return {
       .name = "bench",
       .summary = "Time workloads, from token ids to results",
@@ -203,7 +203,7 @@ Command bench_command() {
                        "workloads", "WORKLOAD", arguments->workloads,
                        "decide-one, decide-triage, decide-audit or PREFIX+BRANCH+... in tokens; decode-27b, "
                        "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS; "
-                       "pi05-libero, pi05-aloha or pi0-aloha"),
+                       "pi05-libero, pi05-aloha, pi0-aloha, groot-n17 or groot-n16"),
                    plain_flag("--json", arguments->json, "Print a JSON line for each"),
                    count_flag("--runs", arguments->runs, "Timed runs of each [5 to 100]")}},
                  model,

@@ -4,6 +4,7 @@
 
 #include "core/stopwatch.h"
 #include "device/device.h"
+#include "policy/groot_family.h"
 #include "policy/pi_family.h"
 
 namespace ratoon {
@@ -19,6 +20,18 @@ PolicyWorkload pi_workload(const PiConfig& c) {
           {zero_floats(chunk), zero_floats(chunk), zero_floats(c.steps * c.chunk_length)}};
 }
 
+// One square view, among text.
+PolicyWorkload groot_workload(const GrootConfig& c, int side) {
+  const int pixels = side * c.vision.token_side();
+  return {groot_family(c, c.horizon),
+          {1,
+           zero_floats(3 * pixels * pixels),
+           std::vector<Token>(c.max_tokens),
+           zero_floats(c.state_width),
+           {{side, side, 4}}},
+          {zero_floats(c.horizon * c.action_width)}};
+}
+
 }  // namespace
 
 std::optional<PolicyWorkload> PolicyWorkload::parse(const std::string& name) {
@@ -27,6 +40,8 @@ std::optional<PolicyWorkload> PolicyWorkload::parse(const std::string& name) {
         {.adaptive = true, .min_views = 2, .max_views = 2, .max_tokens = 48, .chunk_length = 10});
   if (name == "pi05-aloha") return pi_workload({.adaptive = true, .min_views = 3, .max_tokens = 200});
   if (name == "pi0-aloha") return pi_workload({.min_views = 3, .max_tokens = 1});
+  if (name == "groot-n17") return groot_workload({}, 8);
+  if (name == "groot-n16") return groot_workload(GrootConfig::released_n1_6(), 9);
   return {};
 }
 

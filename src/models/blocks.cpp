@@ -12,6 +12,21 @@ MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& 
                          c.width, bias)),
       down(load.matrix({layer + ".mlp.down_proj", c.width}, c.mlp_width, bias)) {}
 
+DenseLayer::DenseLayer(Loader& load, const DecoderConfig& c, const DenseKind& kind, const std::string& name)
+    : norm(load.vector(name + ".input_layernorm.weight", c.width)), mlp(load, c, name, kind.mlp_bias) {
+  const std::string attn = name + ".self_attn.";
+  attention.qkv = load.stack(
+      {{attn + "q_proj", c.q_width()}, {attn + "k_proj", c.kv_width()}, {attn + "v_proj", c.kv_width()}},
+      c.width, kind.qkv_bias);
+  attention.output = load.matrix({attn + "o_proj", c.width}, c.q_width(), kind.output_bias);
+  if (kind.head_norms) {
+    attention.q_norm = load.vector(attn + "q_norm.weight", c.head_dim);
+    attention.k_norm = load.vector(attn + "k_norm.weight", c.head_dim);
+  } else {
+    load.require_absent(attn + "q_norm.weight");
+  }
+}
+
 // A token reads only one row of the embedding, so quantising it would gain no speed.
 TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module)
     : head_module{"lm_head", c.vocab} {
@@ -58,7 +73,8 @@ void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass
   run.device.embed(embedding, pass.tokens, residual(pass.rows()));
 }
 
-Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) {
+Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer,
+                         const PassInputs& pass) const {
   const Tensor all = projected(pass.rows(), weights.qkv);
   run.device.linears(hidden(run, all.rows, weights.qkv), weights.qkv, all);
   const Tensor q = all.slice_cols(0, c_.q_width());
@@ -81,7 +97,7 @@ Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int laye
 }
 
 void Blocks::finish(Runtime& run, Operand mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
-                    Tensor next_norm, Operand out) {
+                    Tensor next_norm, Operand out) const {
   const Operand h = hidden(run, x.rows, mlp.gate_up);
   const Operand gated = this->mixed(run, gated_.top(x.rows), mlp.down);
   run.ops.residual_norm(mixed, output, x, h, mlp.norm, c_.epsilon, h);

@@ -21,6 +21,19 @@ struct MlpWeights {
   Matrix down;
 };
 
+// What sets Llama's layer and those of the dense Qwens apart.
+struct DenseKind {
+  bool qkv_bias = false, output_bias = false, mlp_bias = false, head_norms = false;
+};
+
+struct DenseLayer {
+  DenseLayer(Loader& load, const DecoderConfig& c, const DenseKind& kind, const std::string& name);
+
+  OwnedTensor norm;
+  AttentionWeights attention;
+  MlpWeights mlp;
+};
+
 struct TokenMatrices {
   TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
 
@@ -49,6 +62,8 @@ class Blocks {
   Operand mixed(Runtime& run, Tensor values, const Matrix& reader) const {
     return run.ops.operand(values, {&reader, 1}, mixed_codes_.data);
   }
+  // The pass's rotations, for a model that works them out itself.
+  Tensor angles(int rows) const { return angles_.top(rows); }
   // Room for the product of `hidden` with a stack.
   Tensor projected(int rows, const Stack& stack) const;
   Tensor queries(void* slot, int rows) const { return {slot, hidden_.type, rows, c_.q_width()}; }
@@ -56,11 +71,11 @@ class Blocks {
   // Fills `residual`, and works out the pass's rotations.
   void embed(Runtime& run, const Matrix& embedding, const PassInputs& pass);
   // From `hidden` to a layer's slots. Returns the whole product.
-  Tensor store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass);
+  Tensor store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) const;
   // The rest of a layer, from its mixer's result: adds its projection and the MLP to `x`, and leaves the
   // next normalised state in `out`.
   void finish(Runtime& run, Operand mixed, const Matrix& output, const MlpWeights& mlp, Tensor x,
-              Tensor next_norm, Operand out);
+              Tensor next_norm, Operand out) const;
 
  private:
   DecoderConfig c_;

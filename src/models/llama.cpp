@@ -10,34 +10,14 @@ constexpr const char* kReadout = "readout";
 
 struct LlamaConfig : DecoderConfig {
   LlamaConfig(const Config& config, const std::string& type)
-      : DecoderConfig(config, {type == "llama" ? 2048 : 32768, type == "qwen3" ? 128 : 0}),
-        output_bias(type != "qwen2" && config.flag("attention_bias", false)),
-        qkv_bias(type == "qwen2" || output_bias),
-        mlp_bias(type == "llama" && config.flag("mlp_bias", false)),
-        head_norms(type == "qwen3") {}
-
-  bool output_bias, qkv_bias, mlp_bias, head_norms;
-};
-
-struct LlamaLayer {
-  LlamaLayer(Loader& load, const LlamaConfig& c, const std::string& name)
-      : norm(load.vector(name + ".input_layernorm.weight", c.width)), mlp(load, c, name, c.mlp_bias) {
-    const std::string attn = name + ".self_attn.";
-    attention.qkv = load.stack(
-        {{attn + "q_proj", c.q_width()}, {attn + "k_proj", c.kv_width()}, {attn + "v_proj", c.kv_width()}},
-        c.width, c.qkv_bias);
-    attention.output = load.matrix({attn + "o_proj", c.width}, c.q_width(), c.output_bias);
-    if (c.head_norms) {
-      attention.q_norm = load.vector(attn + "q_norm.weight", c.head_dim);
-      attention.k_norm = load.vector(attn + "k_norm.weight", c.head_dim);
-    } else {
-      load.require_absent(attn + "q_norm.weight");
-    }
+      : DecoderConfig(config, {type == "llama" ? 2048 : 32768, type == "qwen3" ? 128 : 0}) {
+    kind.output_bias = type != "qwen2" && config.flag("attention_bias", false);
+    kind.qkv_bias = type == "qwen2" || kind.output_bias;
+    kind.mlp_bias = type == "llama" && config.flag("mlp_bias", false);
+    kind.head_norms = type == "qwen3";
   }
 
-  OwnedTensor norm;
-  AttentionWeights attention;
-  MlpWeights mlp;
+  DenseKind kind;
 };
 
 class Llama final : public Model {
@@ -49,7 +29,8 @@ class Llama final : public Model {
         final_norm_(load.vector("model.norm.weight", c_.width)),
         blocks_(load, c_, plan, c_.q_width() + 2 * c_.kv_width(), /*few_rows=*/128),
         output_residual_(load.scratch(plan.outputs, c_.width)) {
-    for (int i = 0; i < c_.layers; ++i) layers_.emplace_back(load, c_, "model.layers." + std::to_string(i));
+    for (int i = 0; i < c_.layers; ++i)
+      layers_.emplace_back(load, c_, c_.kind, "model.layers." + std::to_string(i));
     load.require_absent("model.layers." + std::to_string(c_.layers) + ".input_layernorm.weight");
   }
 
@@ -104,7 +85,7 @@ class Llama final : public Model {
 
   LlamaConfig c_;
   TokenMatrices tokens_;
-  std::vector<LlamaLayer> layers_;
+  std::vector<DenseLayer> layers_;
   OwnedTensor final_norm_;
   Blocks blocks_;
   OwnedTensor output_residual_;

@@ -22,20 +22,6 @@ std::vector<float> normal_noise(std::uint64_t seed, std::size_t count) {
   return noise;
 }
 
-std::vector<float> noise_for(const InferOptions& options, const PiConfig& c) {
-  const std::size_t count = std::size_t{1} * c.chunk_length * c.action_width;
-  if (options.noise.empty())
-    return normal_noise(options.seed ? *options.seed : std::random_device()(), count);
-  if (options.seed) fail("noise: does not go with a seed");
-  if (options.noise.size() != count) {
-    fail("noise: must have {} rows of {} numbers, got {} numbers", c.chunk_length, c.action_width,
-         options.noise.size());
-  }
-  const auto bad = std::ranges::find_if_not(options.noise, [](float value) { return std::isfinite(value); });
-  if (bad != options.noise.end()) fail("noise: must be finite, got {}", *bad);
-  return options.noise;
-}
-
 // 1 for an action that will have been executed, and 0 from the horizon on.
 double row_weight(int row, int delay, int horizon, ChunkSchedule schedule) {
   if (row >= horizon) return 0;
@@ -61,9 +47,22 @@ void check_continuation(const Continuation& last, int chunk_length) {
 
 }  // namespace
 
+std::vector<float> noise_for(const InferOptions& options, int rows, int cols) {
+  const std::size_t count = std::size_t{1} * rows * cols;
+  if (options.noise.empty())
+    return normal_noise(options.seed ? *options.seed : std::random_device()(), count);
+  if (options.seed) fail("noise: does not go with a seed");
+  if (options.noise.size() != count) {
+    fail("noise: must have {} rows of {} numbers, got {} numbers", rows, cols, options.noise.size());
+  }
+  const auto bad = std::ranges::find_if_not(options.noise, [](float value) { return std::isfinite(value); });
+  if (bad != options.noise.end()) fail("noise: must be finite, got {}", *bad);
+  return options.noise;
+}
+
 FlowPath flow_path(const InferOptions& options, const PiConfig& config, const Processor& processor,
                    const Observation& observation) {
-  FlowPath path{noise_for(options, config)};
+  FlowPath path{noise_for(options, config.chunk_length, config.action_width)};
   if (options.continuation) {
     const Continuation& last = *options.continuation;
     check_continuation(last, config.chunk_length);

@@ -69,7 +69,7 @@ class PiProcessor final : public Processor {
   }
 
   PolicyInput prepare(const Observation& observation) const override {
-    const std::vector<const Image*> views = views_of(observation);
+    const std::vector<const Image*> views = r_.keys.views_of(observation.images);
     const std::vector<double> state = normalised(model_state(observation), r_.state, "state");
     PolicyInput input{
         .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
@@ -120,26 +120,6 @@ class PiProcessor final : public Processor {
   }
 
  private:
-  // For each camera, its image or null.
-  std::vector<const Image*> views_of(const Observation& observation) const {
-    std::vector<const Image*> views(r_.keys.cameras.size());
-    for (const auto& [name, image] : observation.images) {
-      if (std::ranges::any_of(r_.keys.ignored_cameras,
-                              [&](const auto& key) { return names_camera(name, key); }))
-        continue;
-      const std::size_t camera = r_.keys.camera_named(name);
-      if (views[camera] != nullptr) fail("{}: this camera is given twice", r_.keys.cameras[camera].key);
-      views[camera] = &image;
-    }
-    for (std::size_t i = 0; i < views.size(); ++i) {
-      if (views[i] == nullptr && r_.keys.cameras[i].required)
-        fail("{}: this camera is missing{}", r_.keys.cameras[i].key, kOptionalCameraAdvice);
-    }
-    if (std::ranges::none_of(views, std::identity()))
-      fail("images: there must be at least one, of the cameras {}", r_.keys.camera_list());
-    return views;
-  }
-
   std::vector<double> model_state(const Observation& observation) const {
     std::vector<double> state = observation.state;
     check_row(state, r_.state.size(), "state");

@@ -33,7 +33,10 @@ class PolicyModel {
 struct PolicyShape {
   int chunk_length = 0;
   int noise_size = 0;
-  int image_side = 0;  // of the square that frames are resized to, if there is one
+  int image_side = 0;    // of the square that frames are resized to, if there is one
+  int dropped_rows = 0;  // that the model draws after the chunk's
+
+  int noise_length() const { return chunk_length + dropped_rows; }
 };
 
 // A policy's model without its weights.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "policy/groot_outline.h"
 #include "policy/lerobot_recipe.h"
 #include "policy/openpi_recipe.h"
 #include "policy/pi_family.h"
@@ -123,6 +124,9 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
   if (!checkpoint.chat_template.empty()) fail("chat_template: does not apply to a policy");
   if (!checkpoint.mtp.empty()) fail("mtp: does not apply to a policy");
   const PolicyFolder named(model, checkpoint);
+  if (const Config config = config_of(named); is_groot(config))
+    return groot_outline(named, config, policy, checkpoint);
+  if (!policy.embodiment.empty()) fail("embodiment: is for GR00T, but {} is not one", model);
   const auto own_adapter = named.find("adapter_config.json");
   std::optional<PolicyFolder> adapter;
   if (own_adapter) adapter = named;
@@ -173,6 +177,7 @@ bool is_policy(const std::string& model, const CheckpointOptions& checkpoint) {
     return holds(folder, "params") || holds(folder, "assets") || holds(folder, "metadata.pt") ||
            holds(folder, "pretrained_model");
   const Config config = config_of(folder);
+  if (is_groot(config)) return true;
   return !config.has("model_type") && (is_lerobot(config) || config.has("action_dim"));
 }
 

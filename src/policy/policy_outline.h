@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,12 @@
 #include "policy/policy_family.h"
 
 namespace ratoon {
+
+// What GR00T's clients are told of an embodiment.
+struct Modalities {
+  std::string json;
+  std::vector<StatePart> actions;  // the groups of an action's columns, in order
+};
 
 // A policy's checkpoint, checked, with its weights not yet read.
 struct PolicyOutline {
@@ -17,6 +24,7 @@ struct PolicyOutline {
   std::shared_ptr<const Weights> weights;  // by its model's names, with any adapter merged
   std::vector<double> reset_pose;
   std::vector<std::string> warnings;
+  std::optional<Modalities> modalities;
 
   // Refuses what it can from the small files, before it fetches the weights.
   static PolicyOutline read(const std::string& model, const PolicyOptions& policy,

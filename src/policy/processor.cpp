@@ -32,4 +32,27 @@ std::size_t RequestKeys::camera_named(const std::string& name) const {
   return std::ranges::find_if(cameras, fits) - cameras.begin();
 }
 
+std::vector<const Image*> RequestKeys::views_of(const std::map<std::string, Image>& images) const {
+  std::vector<const Image*> views(cameras.size());
+  for (const auto& [name, image] : images) {
+    if (std::ranges::any_of(ignored_cameras, [&](const auto& key) { return names_camera(name, key); }))
+      continue;
+    const std::size_t camera = camera_named(name);
+    if (views[camera] != nullptr) fail("{}: this camera is given twice", cameras[camera].key);
+    views[camera] = &image;
+  }
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (views[i] == nullptr && cameras[i].required)
+      fail("{}: this camera is missing{}", cameras[i].key, camera_advice());
+  }
+  if (std::ranges::none_of(views, std::identity()))
+    fail("images: there must be at least one, of the cameras {}", camera_list());
+  return views;
+}
+
+std::string_view RequestKeys::camera_advice() const {
+  if (!advice.empty()) return advice;
+  return "; if the policy was trained without it, declare it an optional camera";
+}
+
 }  // namespace ratoon

@@ -16,18 +16,22 @@ struct RequestKeys {
   std::vector<Camera> cameras;   // in the model's order
   std::vector<StatePart> state;  // which are joined in this order
   std::vector<std::string> ignored_cameras;
+  // Of each camera, oldest first. A request may stack them all under the key of the newest.
+  int frames = 1;
+  std::string task_key;  // besides "prompt" and "task"
+  std::string advice;    // to follow an error for a key that is missing
 
   int state_size() const;
   std::string camera_list() const;
   // Its place among the cameras. Throws InputError unless exactly one has this name.
   std::size_t camera_named(const std::string& name) const;
+  // For each camera, its image or null. Throws InputError for one that is unknown, or required and missing.
+  std::vector<const Image*> views_of(const std::map<std::string, Image>& images) const;
+  std::string_view camera_advice() const;
 };
 
 // Whether `name` is the key, or its part after the last "/" or ".".
 bool names_camera(std::string_view name, std::string_view key);
-
-inline constexpr std::string_view kOptionalCameraAdvice =
-    "; if the policy was trained without it, declare it an optional camera";
 
 // It is immutable, so threads may share one.
 class Processor {

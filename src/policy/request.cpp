@@ -53,6 +53,18 @@ std::optional<std::string> text_under(const PolicyRequest& request, const std::s
   return text;
 }
 
+// A camera's own array, or its place in a stack of frames.
+std::optional<Array> frame_under(const PolicyRequest& request, const RequestKeys& keys, std::size_t camera) {
+  const std::size_t views = keys.cameras.size() / keys.frames;
+  const std::string& newest = keys.cameras[keys.cameras.size() - views + camera % views].key;
+  const Array* stack = keys.frames > 1 ? array_under(request, newest) : nullptr;
+  if (stack != nullptr && unbatched(*stack, 3).size() > 3)
+    return entry_of(*stack, unbatched(*stack, 4), static_cast<std::int64_t>(camera / views), keys.frames,
+                    newest);
+  const Array* own = array_under(request, keys.cameras[camera].key);
+  return own != nullptr ? std::optional(*own) : std::nullopt;
+}
+
 // Without this, a misspelt optional camera would leave the robot blind in one eye, and nobody told.
 void refuse_stray_images(const PolicyRequest& request, const RequestKeys& keys) {
   for (const std::string& key : unread_keys(request, keys)) {
@@ -69,7 +81,7 @@ std::vector<double> joined_state(const PolicyRequest& request, const RequestKeys
   std::vector<double> state;
   for (const auto& [key, size] : keys.state) {
     const Array* array = array_under(request, key);
-    if (array == nullptr) refuse_absent_key(request, "part of the state", key);
+    if (array == nullptr) refuse_absent_key(request, "part of the state", key, keys.advice);
     const std::span<const std::int64_t> shape = unbatched(*array, 1);
     if (shape.size() > 1 || (shape.empty() ? 1 : shape[0]) != size) {
       fail("{}: must have {} number{}, but its shape is {}", key, size, size == 1 ? "" : "s",
@@ -154,6 +166,7 @@ std::vector<std::string> unread_keys(const PolicyRequest& request, const Request
   std::vector<std::string> unread;
   for (const auto& entry : request) {
     const std::string& key = entry.first;
+    if (!key.empty() && key == keys.task_key) continue;
     if (std::ranges::count(kAlways, key) + std::ranges::count(keys.cameras, key, &Camera::key) +
             std::ranges::count(keys.state, key, &StatePart::key) +
             std::ranges::count(keys.ignored_cameras, key) ==
@@ -174,17 +187,19 @@ std::string unread_warning(const PolicyRequest& request, const RequestKeys& keys
 
 Observation observation_of(const PolicyRequest& request, const RequestKeys& keys) {
   Observation observation;
-  for (const auto& [key, required] : keys.cameras) {
-    if (const Array* array = array_under(request, key)) {
+  for (std::size_t camera = 0; const auto& [key, required] : keys.cameras) {
+    if (const std::optional<Array> array = frame_under(request, keys, camera++)) {
       observation.images[key] = image_of(*array, key);
     } else if (required) {
-      refuse_absent_key(request, "camera", key, kOptionalCameraAdvice);
+      refuse_absent_key(request, "camera", key, keys.camera_advice());
     }
   }
   if (observation.images.size() < keys.cameras.size()) refuse_stray_images(request, keys);
   observation.state = joined_state(request, keys);
   observation.prompt = text_under(request, "prompt").value_or("");
   if (observation.prompt.empty()) observation.prompt = text_under(request, "task").value_or("");
+  if (observation.prompt.empty() && !keys.task_key.empty())
+    observation.prompt = text_under(request, keys.task_key).value_or("");
   return observation;
 }
 

@@ -131,6 +131,16 @@ std::span<const std::int64_t> unbatched(const Array& array, std::size_t axes) {
   return shape;
 }
 
+Array entry_of(const Array& array, std::span<const std::int64_t> shape, std::int64_t index,
+               std::int64_t count, const std::string& key) {
+  if (shape.empty() || shape[0] != count)
+    fail("{}: must have {} entries along its first axis, but its shape is {}", key, count, shape_text(shape));
+  const std::size_t bytes = array.bytes.size() / count;
+  if (bytes * count != array.bytes.size())
+    fail("{}: its shape {} does not fit its {} bytes", key, shape_text(shape), array.bytes.size());
+  return {array.dtype, {shape.begin() + 1, shape.end()}, array.bytes.subspan(index * bytes, bytes)};
+}
+
 std::string shape_text(std::span<const std::int64_t> shape) {
   const std::size_t shown = std::min<std::size_t>(shape.size(), 8);
   return fmt::format("[{}{}]", fmt::join(shape.first(shown), ", "), shown < shape.size() ? ", ..." : "");

@@ -11,6 +11,10 @@ std::size_t count_of(std::span<const std::int64_t> shape, const std::string& key
 // Its shape without the leading axes of length 1, as of a batch, that take it beyond so many axes.
 std::span<const std::int64_t> unbatched(const Array& array, std::size_t axes);
 
+// One of the `count` entries along the first axis of `shape`, which is the array's, perhaps unbatched.
+Array entry_of(const Array& array, std::span<const std::int64_t> shape, std::int64_t index,
+               std::int64_t count, const std::string& key);
+
 // Such as "[50, 32]", for messages.
 std::string shape_text(std::span<const std::int64_t> shape);
 

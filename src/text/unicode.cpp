@@ -43,4 +43,13 @@ bool is_white_space(char32_t code) {
          category == UTF8PROC_CATEGORY_ZP;
 }
 
+bool is_letter_or_number(char32_t code) {
+  const char kind = utf8proc_category_string(static_cast<utf8proc_int32_t>(code))[0];
+  return kind == 'L' || kind == 'N';
+}
+
+char32_t to_lower(char32_t code) { return utf8proc_tolower(static_cast<utf8proc_int32_t>(code)); }
+
+char32_t to_upper(char32_t code) { return utf8proc_toupper(static_cast<utf8proc_int32_t>(code)); }
+
 }  // namespace ratoon

@@ -44,4 +44,9 @@ std::string repair_utf8(std::string_view bytes);
 // Unicode's White_Space property.
 bool is_white_space(char32_t code);
 
+bool is_letter_or_number(char32_t code);
+// One character for one, whatever is around it.
+char32_t to_lower(char32_t code);
+char32_t to_upper(char32_t code);
+
 }  // namespace ratoon

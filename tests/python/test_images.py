@@ -1,5 +1,6 @@
 """Reading and resizing frames, against Pillow, openpi's client and PyTorch."""
 
+import json
 import struct
 import subprocess
 import zlib
@@ -7,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
+from groot_checkpoints import AREA_SIZES, RECORDINGS
 from openpi_client.image_tools import resize_with_pad
 from pi_checkpoints import seeded_frame
 from PIL import Image, PngImagePlugin
@@ -34,7 +36,7 @@ def probe(build, tmp_path):
         if done.returncode:
             assert done.returncode == 1
             return done.stderr
-        if kind:
+        if len(kind) == 1:
             return np.fromfile(tmp_path / "out", np.float32).reshape(224, 224, 3)
         return np.fromfile(tmp_path / "out", np.uint8).reshape(*map(int, done.stdout.split()), 3)
 
@@ -113,3 +115,27 @@ def test_letterboxes(probe, tmp_path, size):
         wanted[(224 - height) // 2 :, (224 - width) // 2 :][:height, :width] = small * 2 - 1
         # A position near 2,000 has a float32 step of 1e-4.
         np.testing.assert_allclose(probe(path, kind), wanted, atol=3e-4)
+
+
+def resized(probe, tmp_path, frame, kind, size):
+    Image.fromarray(frame).save(tmp_path / "frame.png", compress_level=0)
+    return probe(tmp_path / "frame.png", kind, *map(str, size))
+
+
+def test_resizing_by_area_is_opencvs(probe, tmp_path):
+    ours = [resized(probe, tmp_path, seeded_frame("area", *old), "area", new) for old, new in AREA_SIZES]
+    assert (
+        list(map(zlib.crc32, ours)) == json.loads((RECORDINGS / "index.json").read_text())["area_checksums"]
+    )
+
+
+@pytest.mark.parametrize(("old", "new"), AREA_SIZES)
+def test_bicubic_resizing_is_pillows_and_pytorchs(probe, tmp_path, old, new):
+    frame = (seeded_frame("cubic", *old) > 128) * np.uint8(255)  # whose edges overshoot
+    # Across, then down, as Pillow 12 does. Pillow 13 may take the cheaper order.
+    pillows = Image.fromarray(frame).resize((new[1], old[0])).resize(new[::-1])
+    assert np.array_equal(resized(probe, tmp_path, frame, "pillow_bicubic", new), pillows)
+    planes = torch.nn.functional.interpolate(
+        torch.tensor(frame).permute(2, 0, 1)[None], new, mode="bicubic", antialias=True
+    )
+    assert np.array_equal(resized(probe, tmp_path, frame, "pytorch_bicubic", new), planes[0].permute(1, 2, 0))

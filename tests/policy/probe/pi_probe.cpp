@@ -54,7 +54,8 @@ void run_job(const std::filesystem::path& folder) {
                              .optional_cameras = job.value("optional_cameras", std::vector<std::string>()),
                              .chunk_length = job.value("chunk_length", 0),
                              .flow_steps = job.value("steps", 0),
-                             .lerobot_0_4 = job.value("lerobot_0_4", false)};
+                             .lerobot_0_4 = job.value("lerobot_0_4", false),
+                             .embodiment = job.value("embodiment", "")};
   PolicyRunner runner(PolicyOutline::read(job.at("model"), policy, {.local_files_only = true}),
                       {.device = job.at("device"),
                        .dtype = job.contains("bfloat16") ? DType::bfloat16 : DType::float32,
