@@ -96,12 +96,16 @@ void serve_robot_policy(const ServeArguments& arguments, const ServeOptions& opt
         .image_size = shape.image_side,
         .default_prompt = arguments.policy.default_prompt,
         .reset_pose = outline.reset_pose,
+        .noise_length = shape.noise_length(),
+        .modalities = outline.modalities,
         .infer = [&](const Observation& seen, const InferOptions& how) { return runner->infer(seen, how); }};
   };
   const auto on_ready = [&](const std::string& url, const BodyLimits& bodies) {
     announce(reply.model, reply.engine, runner->status());
-    note(fmt::format("openpi's clients connect to ws{}; a message may have {} MiB\n",
-                     url.substr(url.find(':')), bodies.each >> 20));
+    note(fmt::format(
+        "{}{}; a message may have {} MiB\n",
+        runner->outline().modalities ? "GR00T's clients connect to tcp" : "openpi's clients connect to ws",
+        url.substr(url.find(':')), bodies.each >> 20));
     print(fmt::format("listening on {}\n", url));
   };
   serve_policy({options.server, options.max_body_mb, options.drain_timeout}, load, on_ready);
@@ -203,7 +207,7 @@ Command serve_command() {
   std::string& language = arguments->language_flag;
   return {
       .name = "serve",
-      .summary = "Serve decisions and chat over HTTP, or a robot policy to openpi's clients",
+      .summary = "Serve decisions and chat over HTTP, or a robot policy to openpi's or GR00T's clients",
       .example = "ratoon serve --port 8000 --api-key secret",
       .groups = {server_flags(*arguments),
                  noting(language, checkpoint_flags(reply.model, reply.checkpoint),

@@ -27,6 +27,7 @@ class Connection {
 
   // Waits for the first byte of another request. False if there will be none.
   bool await_request();
+  char next_byte() const { return received_[0]; }  // of that request
   // These throw Refusal. A body that is left unread makes the response the connection's last.
   void read_head();
   Body read_body(BodyBudget& budget);  // decompressed

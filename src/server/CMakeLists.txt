@@ -1,4 +1,4 @@
-ratoon_layer(server USES assistant decide http policy FOLDERS dialects openpi)
+ratoon_layer(server USES assistant decide http policy FOLDERS dialects groot openpi)
 # Systems disagree on the name of msgpack's CMake package, and it is headers alone.
 target_include_directories(ratoon_server SYSTEM PRIVATE ${msgpack_headers} ${boost_headers})
 

@@ -93,6 +93,8 @@ void Access::check_key(const http::RequestHead& request) const {
                bearer.empty() && plain.empty() ? "missing" : "wrong");
 }
 
+bool Access::admits(std::string_view key) const { return !has_key() || is_key(key, api_key_); }
+
 bool Access::is_allowed(const std::string& origin) const {
   return std::ranges::any_of(origins_,
                              [&](const std::string& allowed) { return allowed == "*" || allowed == origin; });

@@ -18,6 +18,10 @@ class Access {
   http::Headers check_browser(const http::RequestHead& request) const;
   void check_key(const http::RequestHead& request) const;
 
+  // For a protocol that carries the key in its own way.
+  bool has_key() const { return !api_key_.empty(); }
+  bool admits(std::string_view key) const;
+
  private:
   bool is_allowed(const std::string& origin) const;
   void check_host(const std::string& host, bool has_origin) const;

@@ -73,6 +73,8 @@ void stop_for_failed_device(const ServerOptions& options, const std::string& mes
   sem_post(&stop_wanted);
 }
 
+void stop_on_request() { sem_post(&stop_wanted); }
+
 void run_until_stopped(Server& server, std::chrono::milliseconds drain_timeout,
                        const std::function<void()>& on_ready, const std::function<void()>& each_second) {
   serving = true;

@@ -3,6 +3,8 @@
 #include <malloc.h>
 
 #include "device/cpu/machine.h"
+#include "http/reply_socket.h"
+#include "server/groot/conversation.h"
 #include "server/openpi/robot_session.h"
 #include "server/process.h"
 
@@ -47,11 +49,19 @@ class LoadedPolicy final : public ServedModel {
   }
 
   void answer(const Route& /*route*/, HttpExchange& exchange, Server& server) override {
+    if (policy_.modalities)
+      http::refuse(404,
+                   "this server has a GR00T policy; connect to this port with ZeroMQ, as GR00T's clients do");
     if (exchange.header("upgrade").empty()) {
       exchange.add_headers({{"Upgrade", "websocket"}});
       http::refuse(426, "this server has a robot policy; connect with a WebSocket, as openpi's clients do");
     }
     openpi::RobotSession(policy_, exchange, server, on_fatal_).run();
+  }
+  bool take_over(http::Connection& connection, Server& server) override {
+    if (!policy_.modalities || !http::ReplySocket::is_wanted(connection)) return false;
+    groot::converse(policy_, *policy_.modalities, connection, server, on_fatal_);
+    return true;
   }
   std::chrono::milliseconds pass_time() const override { return turns_.status().pass_time; }
   std::string render(const Metrics& metrics) const override { return metrics.render(turns_.status()); }

@@ -11,8 +11,8 @@ struct PolicyServeOptions {
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(20);
 };
 
-// Loads a policy, and then serves it in openpi's protocol. Like `serve`, this is the rest of a process's
-// life.
+// Loads a policy, and then serves it in openpi's protocol or GR00T's. Like `serve`, this is the rest of a
+// process's life.
 void serve_policy(const PolicyServeOptions& options, const std::function<openpi::ServedPolicy()>& load,
                   const std::function<void(const std::string& url, const BodyLimits&)>& on_ready);
 

@@ -95,6 +95,7 @@ void Server::handle(http::Connection& connection) {
   count(1);
   const std::unique_ptr<Server, decltype(leave)> counted(this, leave);
 
+  if (phase_ != Phase::loading && model_->take_over(connection, *this)) return;
   HttpExchange exchange(connection);
   try {
     connection.read_head();

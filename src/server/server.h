@@ -29,6 +29,8 @@ class ServedModel {
 
   // A request that has passed the guards, with its body unread. May throw.
   virtual void answer(const Route& route, HttpExchange& exchange, Server& server) = 0;
+  // May take over a connection whose first bytes are another protocol's, and returns whether it did.
+  virtual bool take_over(http::Connection& /*connection*/, Server& /*server*/) { return false; }
   // How long the present pass has taken.
   virtual std::chrono::milliseconds pass_time() const = 0;
   virtual std::string render(const Metrics& metrics) const = 0;
@@ -52,6 +54,7 @@ class Server {
 
   // These are for the model.
   http::BodyBudget& budget() { return *budget_; }
+  const Access& access() const { return access_; }
   // Is set once new requests are refused.
   std::stop_token stopping() const { return stopping_.get_token(); }
   // To the log and the metrics.

@@ -8,11 +8,6 @@
 
 namespace ratoon::openpi {
 
-constexpr int kMaxDepth = 16;
-// Of a whole message. An array's bytes are one value, and each of a list's numbers is another.
-constexpr std::size_t kMaxValues = 1 << 16;
-constexpr std::size_t kMaxKeyBytes = 256;
-
 // Its arrays are views of `bytes`, which must outlive it. Nil is as good as absent. What is neither text nor
 // numbers has the dtype "|O", so that it is refused only if its key is used.
 class Message {

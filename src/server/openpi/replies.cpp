@@ -1,12 +1,10 @@
 #include "server/openpi/replies.h"
 
 #include <cmath>
-#include <msgpack/pack.hpp>
-#include <msgpack/sbuffer.hpp>
 #include <utility>
 
 #include "core/error.h"
-#include "text/unicode.h"
+#include "server/packer.h"
 
 namespace ratoon::openpi {
 namespace {
@@ -14,33 +12,7 @@ namespace {
 // Of the metadata's keys, and of the fields that a request may have beyond openpi's.
 constexpr int kMetadataVersion = 1;
 
-// Each call adds one value, or begins a map of so many entries.
-class Packer {
- public:
-  Packer& map(std::size_t entries) { return packer_.pack_map(entries), *this; }
-  Packer& list(std::size_t items) { return packer_.pack_array(items), *this; }
-  Packer& flag(bool value) { return value ? packer_.pack_true() : packer_.pack_false(), *this; }
-  Packer& whole(int value) { return packer_.pack_int(value), *this; }
-  Packer& real(double value) { return packer_.pack_double(value), *this; }
-
-  // A client refuses a string that is not UTF-8, as a folder's name may be.
-  Packer& text(std::string_view value) {
-    const std::string utf8 = repair_utf8(value);
-    packer_.pack_str(utf8.size()).pack_str_body(utf8.data(), utf8.size());
-    return *this;
-  }
-
-  Packer& bytes(std::string_view value) {
-    packer_.pack_bin(value.size()).pack_bin_body(value.data(), value.size());
-    return *this;
-  }
-
-  std::string message() const { return {buffer_.data(), buffer_.size()}; }
-
- private:
-  msgpack::sbuffer buffer_;
-  msgpack::packer<msgpack::sbuffer> packer_{buffer_};
-};
+using packed::Packer;
 
 std::string checked_bytes(const ServedPolicy& policy, const Actions& actions) {
   if (std::cmp_not_equal(actions.size(), policy.chunk_length)) {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "policy/processor.h"
+#include "policy/policy_outline.h"
 
 namespace ratoon::openpi {
 
@@ -14,6 +14,8 @@ struct ServedPolicy {
   int chunk_length = 0, action_size = 0, noise_size = 0, image_size = 0;
   std::string default_prompt;
   std::vector<double> reset_pose;
+  int noise_length = 0;
+  std::optional<Modalities> modalities;  // of a policy that is served in GR00T's protocol instead
   // As Policy::infer, from any thread.
   std::function<Inference(const Observation&, const InferOptions&)> infer;
 };
