@@ -1,5 +1,6 @@
 """Fixtures that every Python test can use."""
 
+import atexit
 import os
 import subprocess
 import sys
@@ -15,6 +16,21 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The package under test, for this process and those that it starts.
 sys.path.insert(0, str(BUILD / "python"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
+
+finished_sessions = []
+
+
+def pytest_sessionfinish(session):
+    finished_sessions.append(session)
+
+
+@atexit.register
+def exit_before_rays_destructors():
+    """Threads of Ray's outlive its shutdown, and crash if they log once C++ has destroyed their logger."""
+    if "ray" in sys.modules and finished_sessions:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(finished_sessions[-1].exitstatus)
 
 
 @pytest.fixture(scope="session")

@@ -32,6 +32,8 @@ def private_environment():
             "RAY_memory_monitor_refresh_ms": "0",
             "RAY_health_check_timeout_ms": "60000",
             "RAY_raylet_start_wait_time_s": str(DEADLINE),
+            "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": str(DEADLINE),
+            "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": str(DEADLINE),
         }
 
 
