@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turns an openpi Orbax checkpoint of Pi0 or Pi0.5 into an openpi PyTorch folder, which Ratoon reads.
+"""Turns an openpi Orbax checkpoint of Pi0, Pi0.5 or Pi0-FAST into a PyTorch folder, which Ratoon reads.
 
 LoRA weights are merged, and the statistics are copied. It needs: pip install orbax-checkpoint safetensors
 """
@@ -178,9 +178,7 @@ def gemma(parameters: Parameters, suffix: str, adaptive: bool, lora_scale: float
         yield GEMMAS[suffix] + "norm.weight", take(f"llm/final_norm{suffix}/scale")
 
 
-def convert(parameters: Parameters, lora_scales: list[float | None]) -> Tensors:
-    if "action_in_proj/kernel" not in parameters.left:
-        raise ExportError("there is no action_in_proj: only Pi0 and Pi0.5 can be exported, and not Pi0-FAST")
+def expert(parameters: Parameters, lora_scale: float | None) -> Tensors:
     is_pi05 = "time_mlp_in/kernel" in parameters.left
     heads = (
         ["time_mlp_in", "time_mlp_out"]
@@ -189,10 +187,15 @@ def convert(parameters: Parameters, lora_scales: list[float | None]) -> Tensors:
     )
     for head in ["action_in_proj", "action_out_proj", *heads]:
         yield from dense(parameters, head, head)
+    yield from gemma(parameters, "_1", is_pi05, lora_scale)
+
+
+def convert(parameters: Parameters, lora_scales: list[float | None]) -> Tensors:
+    if "action_in_proj/kernel" in parameters.left:  # Pi0-FAST has no expert
+        yield from expert(parameters, lora_scales[1])
     yield from vision(parameters)
     yield GEMMAS[""] + "embed_tokens.weight", parameters.take("llm/embedder/input_embedding")
     yield from gemma(parameters, "", False, lora_scales[0])
-    yield from gemma(parameters, "_1", is_pi05, lora_scales[1])
     if parameters.left:
         raise ExportError(f"these parameters are unknown, and would be lost: {', '.join(parameters.left)}")
 
@@ -212,7 +215,9 @@ def export(checkpoint: Path, output: Path, precision: str, lora_scales: list[flo
         copy = output / path.relative_to(checkpoint)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
-    config = {"action_dim": len(tensors["action_out_proj.bias"]), "precision": precision}
+    config: dict[str, object] = {"paligemma_variant": "gemma_2b", "precision": precision}
+    if "action_out_proj.bias" in tensors:
+        config["action_dim"] = len(tensors["action_out_proj.bias"])
     (output / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     save_file(tensors, output / "model.safetensors")
     note(f"wrote {output}; LoRA pairs merged: {lora_pairs}; files of statistics copied: {len(statistics)}")

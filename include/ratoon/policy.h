@@ -75,6 +75,7 @@ struct PolicyOptions {
   /// Prepare the state and the images as LeRobot 0.4 did, for a checkpoint that was trained with it.
   /// Unset is no, with a warning if the checkpoint may be that old.
   std::optional<bool> lerobot_0_4;
+  std::string action_tokenizer;  ///< For Pi0-FAST: the folder of its codec, if that is not action_tokenizer/.
 };
 
 /// A robot policy, Pi0 or Pi0.5, from raw observations to actions.
@@ -101,7 +102,8 @@ class Policy {
   int state_size() const;
   int action_size() const;
   int chunk_length() const;
-  /// The model's own width of an action, to which every robot's is padded.
+  /// The model's own width of an action, to which every robot's is padded. 0 for Pi0-FAST, which has no
+  /// noise.
   int noise_size() const;
   /// What loading found that may be a mistake, and could not be sure of.
   std::vector<std::string> warnings() const;

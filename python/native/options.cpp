@@ -98,6 +98,7 @@ PolicyOptions policy_options(const nb::dict& given) {
   take_path("preset", options.preset);
   take_path("norm_stats", options.norm_stats);
   take_path("tokenizer", options.tokenizer);
+  take_path("action_tokenizer", options.action_tokenizer);
   take_path("adapter", options.adapter);
   std::optional<std::string> default_prompt;
   take(given, "default_prompt", default_prompt);

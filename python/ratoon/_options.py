@@ -89,6 +89,7 @@ class PolicyOptions(AnyModelOptions, total=False):
     preset: Path | None
     norm_stats: Path | None
     tokenizer: Path | None
+    action_tokenizer: Path | None
     adapter: Path | None
     default_prompt: str | None
     optional_cameras: Sequence[str]

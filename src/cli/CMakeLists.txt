@@ -4,7 +4,7 @@ find_package(ZLIB REQUIRED)
 if(RATOON_SERVER)
   ratoon_layer(cli USES server bulk)
 else()
-  ratoon_layer(cli USES bulk chat policy FOLDERS no_server)
+  ratoon_layer(cli USES bulk policy FOLDERS no_server)
 endif()
 target_link_libraries(ratoon_cli PRIVATE CLI11::CLI11 ZLIB::ZLIB)
 # Flags are parsed once, and optimising CLI11 would double this file's compile time.

@@ -27,12 +27,12 @@ Actions recorded_actions(const Array& array, int chunk_length, int action_size) 
 
 RecordedInference RecordedInference::of(const std::map<std::string, StoredArray>& arrays,
                                         const std::string& file, const PolicyOutline& policy) try {
-  for (const char* key : {"noise", "actions"}) {
-    if (!arrays.contains(key)) fail("{} is missing; a recording needs both noise and actions", key);
-  }
+  const PolicyShape shape = policy.family->shape();
+  if (!arrays.contains("actions")) fail("actions is missing; a recording needs the actions to compare with");
+  if (!arrays.contains("noise") && shape.noise_size > 0)
+    fail("noise is missing; a recording needs both noise and actions");
   PolicyRequest request;
   for (const auto& [key, array] : arrays) request[key] = array.view();
-  const PolicyShape shape = policy.family->shape();
   return {observation_of(request, policy.processor->keys()),
           infer_options_of(request, shape.chunk_length, shape.noise_size),
           recorded_actions(arrays.at("actions").view(), shape.chunk_length, policy.processor->action_size())};

@@ -12,6 +12,7 @@
 #include "cli/flags.h"
 #include "cli/output.h"
 #include "cli/workloads.h"
+#include "cli/workloads_fast.h"
 #include "cli/workloads_policy.h"
 #include "cli/workloads_session.h"
 #include "core/error.h"
@@ -155,11 +156,24 @@ class Bench {
   bool gpu_ = false;
 };
 
+int policy_runs(const BenchArguments& arguments, const Device& device) {
+  return arguments.runs > 0 ? arguments.runs : (device.is_gpu() ? 100 : 5);
+}
+
+void bench_fast_token(const BenchArguments& arguments) {
+  const FastTokenWorkload workload;
+  const Host host(*workload.architecture(), *seeded_weights(DType::bfloat16), arguments.engine);
+  const Device& device = host.shared()->engine.device();
+  const std::vector<double> times = workload.measure(host, policy_runs(arguments, device));
+  print_times(arguments, host.status(), device, FastTokenWorkload::kName, times, Json::object());
+}
+
 void bench_policy(const BenchArguments& arguments, const std::string& name) {
+  if (name == FastTokenWorkload::kName) return bench_fast_token(arguments);
   const PolicyWorkload workload = *PolicyWorkload::parse(name);
   PolicyRunner runner({.family = workload.family, .weights = seeded_weights(DType::bfloat16)},
                       arguments.engine);
-  const int runs = arguments.runs > 0 ? arguments.runs : (runner.device().is_gpu() ? 100 : 5);
+  const int runs = policy_runs(arguments, runner.device());
   print_times(arguments, runner.status(), runner.device(), name, workload.measure(runner, runs),
               Json::object());
 }
@@ -169,7 +183,7 @@ void bench(const BenchArguments& arguments) {
   std::vector<std::string> sessions;
   std::vector<std::string> policies;
   for (const std::string& name : arguments.workloads) {
-    if (PolicyWorkload::parse(name)) {
+    if (name == FastTokenWorkload::kName || PolicyWorkload::parse(name)) {
       if (!arguments.model.empty()) fail("--model: {} runs on seeded weights only", name);
       check_policy_engine(arguments.engine);
       policies.push_back(name);
@@ -203,7 +217,7 @@ Command bench_command() {
                        "workloads", "WORKLOAD", arguments->workloads,
                        "decide-one, decide-triage, decide-audit or PREFIX+BRANCH+... in tokens; decode-27b, "
                        "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS; "
-                       "pi05-libero, pi05-aloha or pi0-aloha"),
+                       "fast-token, pi05-libero, pi05-aloha or pi0-aloha"),
                    plain_flag("--json", arguments->json, "Print a JSON line for each"),
                    count_flag("--runs", arguments->runs, "Timed runs of each [5 to 100]")}},
                  model,

@@ -29,6 +29,8 @@ FlagGroup policy_flags(PolicyOptions& options) {
                         "For an openpi folder: its norm_stats.json [under assets/]"),
               name_flag("--tokenizer", "FILE", options.tokenizer,
                         "PaliGemma's SentencePiece model or tokenizer.json [the folder's]"),
+              name_flag("--action-tokenizer", "FOLDER", options.action_tokenizer,
+                        "For Pi0-FAST: its FAST codec [action_tokenizer/ in the folder]"),
               name_flag("--adapter", "FOLDER", options.adapter, "A PEFT adapter to merge into the weights"),
               name_flag("--default-prompt", "TEXT", options.default_prompt, "The task, where none is given"),
               repeated_flag("--optional-camera", "NAME", options.optional_cameras,

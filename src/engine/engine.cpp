@@ -77,6 +77,7 @@ PassResults Engine::run(const Pass& pass, double temperature) {
   const PassInputs inputs = upload(pass, last_rows_);
   if (recurrence_) recurrence_->plan(pass.recurrent_spans_);
   Runtime run = runtime();
+  if (pass.views_ > 0) model_->see(run, pass.pixels_, pass.views_);
   launch(inputs.rows(), [&] { model_->advance(run, inputs); });
 
   PassResults results;

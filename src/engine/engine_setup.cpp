@@ -84,11 +84,12 @@ Footprint Engine::rehearse(const Architecture& architecture, const Weights& weig
 void Engine::plan_memory(const Architecture& architecture, const Weights& weights,
                          const EngineOptions& options, const std::optional<SharedCache>& shared) {
   const MemoryPlanner planner(*device_, options, architecture.max_positions());
+  const int whole = architecture.whole_rows();
   // When memory is short, smaller passes cost a little speed, where a smaller context would refuse requests.
-  for (int rows = device_->max_pass_rows();; rows /= 2) {
+  for (int rows = whole > 0 ? device_->padded_rows(whole) : device_->max_pass_rows();; rows /= 2) {
     limits_ = {rows, std::min(rows, kMaxOutputs)};
     const Footprint footprint = rehearse(architecture, weights, options);
-    const bool smallest = rows <= kLeastPassRows;
+    const bool smallest = whole > 0 || rows <= kLeastPassRows;
     if (shared) {
       const double timed =
           std::clamp<double>(kChunkSeconds * device_->speed() / footprint.operations, 128, rows);

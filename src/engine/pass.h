@@ -95,6 +95,12 @@ class Pass {
   // and a full context are refused before anything changes.
   void add(Sequence& sequence, std::span<const Token> tokens, const SpanOptions& options = {});
 
+  // As Model::see. The pixels must outlive the pass.
+  void show(std::span<const float> pixels, int views) {
+    pixels_ = pixels;
+    views_ = views;
+  }
+
   // For the draft head, which has no state, and no row for a sequence's first token.
   void add_draft(Sequence& sequence, Token token);
 
@@ -118,6 +124,8 @@ class Pass {
   std::vector<RowRun> guessed_;
   std::vector<Pick> picks_;
   std::vector<Draw> draws_;
+  std::span<const float> pixels_;
+  int views_ = 0;
   int key_runs_ = 0;
 };
 

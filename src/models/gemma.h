@@ -19,6 +19,7 @@ class Gemma {
   SiteSpec site(int kv_rows) const;
 
   Tensor residual(int rows) const { return residual_.top(rows); }
+  Tensor final_states(int rows) const { return hidden_.top(rows); }
   // Works out the rotations for the passes that follow.
   void place(Runtime& run, const PassInputs& pass) const;
   // From `residual` to the result. Returns the final states, if those are it.

@@ -60,6 +60,9 @@ class Model {
   virtual AttentionSpec attention_spec(int kv_rows, const std::string& kv_format) const = 0;
   virtual std::optional<RecurrenceSpec> recurrence_spec() const { return {}; }
 
+  // Encodes the views that the first rows of the coming pass stand for, if the model has eyes.
+  virtual void see(Runtime& /*run*/, std::span<const float> /*pixels*/, int /*views*/) {}
+
   // Tells the attention backend about a pass, before the calls below.
   virtual void plan(Runtime& run, const PassInputs& pass) const = 0;
 

@@ -1,1 +1,1 @@
-ratoon_layer(policy USES image pretrained)
+ratoon_layer(policy USES chat image)

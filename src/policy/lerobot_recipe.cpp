@@ -171,22 +171,35 @@ PiConfig model_settings(const Config& config, const Config& tokenizing) {
   return c;
 }
 
+void read_fast_settings(const Config& config, Recipe& recipe) {
+  FastRecipe& fast = recipe.fast.emplace();
+  fast.reply.max_tokens = config.size("max_decoding_steps", fast.reply.max_tokens, kMostPromptTokens);
+  fast.skipped_tokens =
+      config.real("fast_skip_tokens") == 0 ? 0 : config.size("fast_skip_tokens", fast.skipped_tokens);
+  fast.codec_name = config.text("action_tokenizer_name", "lerobot/fast-action-tokenizer");
+  ++recipe.config.max_tokens;  // for the second BOS
+  if (config.real("temperature").value_or(0) != 0)
+    recipe.warnings.emplace_back("the checkpoint has a temperature, but its likeliest tokens are taken");
+}
+
 }  // namespace
 
 Recipe lerobot_recipe(const PolicyFolder& folder, const Config& config) {
   const std::string type = config.text("type");
-  if (type != "pi0" && type != "pi05") config.refuse("type", "must be pi0 or pi05");
+  if (type != "pi0" && type != "pi05" && type != "pi0_fast")
+    config.refuse("type", "must be pi0, pi05 or pi0_fast");
   const std::string rename = "rename_observations_processor", relative = "relative_actions_processor",
                     normalise = "normalizer_processor", tokenize = "tokenizer_processor",
                     restore = "unnormalizer_processor", absolute = "absolute_actions_processor",
                     writes = type == "pi0" ? "pi0_new_line_processor"
-                                           : "pi05_prepare_state_tokenizer_processor_step";
+                                           : type + "_prepare_state_tokenizer_processor_step",
+                    encode = "action_tokenizer_processor";  // which only training runs
   // Pi0's prompt has no part in the state, so its steps may come before or after the state's.
-  const SavedPipeline before = type == "pi0"
-                                   ? SavedPipeline(folder, "policy_preprocessor.json",
-                                                   {rename, relative, normalise}, {writes, tokenize})
-                                   : SavedPipeline(folder, "policy_preprocessor.json",
-                                                   {rename, relative, normalise, writes, tokenize}, {});
+  const SavedPipeline before =
+      type == "pi0" ? SavedPipeline(folder, "policy_preprocessor.json", {rename, relative, normalise},
+                                    {writes, tokenize})
+                    : SavedPipeline(folder, "policy_preprocessor.json",
+                                    {rename, relative, normalise, writes, tokenize, encode}, {});
   const SavedPipeline after(folder, "policy_postprocessor.json", {restore, absolute}, {});
   before.step(writes);
   if (const Config modes = before.settings(normalise).object("norm_map");
@@ -197,7 +210,8 @@ Recipe lerobot_recipe(const PolicyFolder& folder, const Config& config) {
                 .source = (folder.path() / "config.json").string(),
                 .config = model_settings(config, before.step(tokenize).object("config")),
                 .keys = request_keys_of(config, before.settings(rename).object("rename_map")),
-                .state_in_prompt = type == "pi05"};
+                .state_in_prompt = type != "pi0"};
+  if (type == "pi0_fast") read_fast_settings(config, recipe);
   const int declared = feature_size(config.object("output_features"), "action");
   recipe.state = before.scales(normalise, "STATE", kStateFeature, recipe.keys.state[0].size);
   recipe.action = after.scales(restore, "ACTION", "action", declared);

@@ -33,6 +33,9 @@ const std::map<std::string, std::pair<const char*, const char*>> kPresets = {
     {"pi05_libero", {kLibero, R"("model": "pi05", "chunk_length": 10, "state_in_prompt": false)"}},
     {"pi0_droid", {kDroid, R"("model": "pi0", "chunk_length": 10)"}},
     {"pi05_droid", {kDroid, R"("model": "pi05", "chunk_length": 15)"}},
+    {"pi0_fast_libero", {kLibero, R"("model": "pi0_fast", "chunk_length": 10, "max_tokens": 180,
+                                     "delta_columns": [0, 1, 2, 3, 4, 5], "black_views": [2])"}},
+    {"pi0_fast_droid", {kDroid, R"("model": "pi0_fast", "chunk_length": 10, "black_views": [1])"}},
     {"pi0_aloha", {kAloha, R"("model": "pi0")"}},
     {"pi05_aloha", {kAloha, R"("model": "pi05")"}},
 };
@@ -52,9 +55,9 @@ Config read_preset(const std::string& name, const std::string& model) {
 // A misspelt key would quietly change the robot's actions.
 void check_preset_keys(const Config& preset, const std::string& name) {
   static const std::set<std::string> known = {
-      "version",       "model",           "cameras",      "optional_cameras", "ignored_cameras",
-      "state",         "action_size",     "chunk_length", "asset_id",         "delta_columns",
-      "normalization", "state_in_prompt", "max_tokens",   "adapt_aloha",      "reset_pose"};
+      "version",     "model",        "cameras",    "optional_cameras", "ignored_cameras", "state",
+      "action_size", "chunk_length", "asset_id",   "delta_columns",    "normalization",   "state_in_prompt",
+      "max_tokens",  "adapt_aloha",  "reset_pose", "black_views"};
   if (preset.size("version") != 1) preset.refuse("version", "must be 1 for this release of Ratoon");
   for (const std::string& key : preset.keys()) {
     if (!known.contains(key))
@@ -84,6 +87,21 @@ RequestKeys preset_keys(const Config& preset) {
     keys.state.push_back({part.text("key"), part.size("size", {}, 4096)});
   if (keys.state.empty()) preset.refuse("state", "must list the key and size of each part");
   return keys;
+}
+
+FastRecipe preset_fast_recipe(const Config& preset, const Recipe& recipe) {
+  if (!recipe.state_in_prompt) preset.refuse("state_in_prompt", "must be true for pi0_fast");
+  FastRecipe fast{.reply = {.skips_position = true}, .codec_name = "physical-intelligence/fast"};
+  const std::vector<double> places = preset.reals("black_views");
+  const auto views = static_cast<double>(recipe.keys.cameras.size() + places.size());
+  for (const double place : places) {
+    const int least = fast.black_views.empty() ? 0 : fast.black_views.back() + 1;
+    if (views > kMostViews || place < least || place >= views || place != static_cast<int>(place))
+      preset.refuse("black_views",
+                    fmt::format("must be rising places, from 0, among at most {} views", kMostViews));
+    fast.black_views.push_back(static_cast<int>(place));
+  }
+  return fast;
 }
 
 // A base checkpoint has several robots' statistics, so the only ones in a folder need not be the right ones.
@@ -129,17 +147,21 @@ Recipe openpi_recipe(const PolicyFolder& folder, const Config& config, const Pol
   const Config preset = read_preset(options.preset, folder.name());
   check_preset_keys(preset, options.preset);
   const std::string model = preset.text("model");
-  if (model != "pi0" && model != "pi05") preset.refuse("model", "must be pi0 or pi05");
-  const bool is_pi05 = model == "pi05";
+  if (model != "pi0" && model != "pi05" && model != "pi0_fast")
+    preset.refuse("model", "must be pi0, pi05 or pi0_fast");
+  const bool is_pi05 = model == "pi05", is_fast = model == "pi0_fast";
+  const int usual_tokens = is_fast ? 250 : is_pi05 ? 200 : 48;
 
   Recipe recipe{.source = options.preset,
                 .config = {.adaptive = is_pi05,
-                           .max_tokens = preset.size("max_tokens", is_pi05 ? 200 : 48, kMostPromptTokens),
+                           .max_tokens = preset.size("max_tokens", usual_tokens, kMostPromptTokens),
                            .chunk_length = preset.size("chunk_length", {}, kLongestChunk)},
                 .keys = preset_keys(preset),
-                .state_in_prompt = preset.flag("state_in_prompt", is_pi05),
+                .state_in_prompt = preset.flag("state_in_prompt", model != "pi0"),
                 .aloha = preset.flag("adapt_aloha", false),
                 .reset_pose = preset.reals("reset_pose")};
+  if (is_fast) recipe.fast = preset_fast_recipe(preset, recipe);
+  if (!is_fast && preset.has("black_views")) preset.refuse("black_views", "must be absent, but for pi0_fast");
   // It is the one trace of the training config that a converted folder has.
   const int length = recipe.config.chunk_length;
   if (const int trained = config.size("action_horizon", length);
@@ -163,7 +185,7 @@ Recipe openpi_recipe(const PolicyFolder& folder, const Config& config, const Pol
   }
   recipe.deltas = {deltas.begin(), deltas.end()};
 
-  const std::string mode = preset.text("normalization", is_pi05 ? "quantiles" : "mean_std");
+  const std::string mode = preset.text("normalization", model == "pi0" ? "mean_std" : "quantiles");
   if (mode != "quantiles" && mode != "mean_std")
     preset.refuse("normalization", "must be quantiles or mean_std");
   const Config statistics =

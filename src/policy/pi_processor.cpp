@@ -11,6 +11,7 @@
 #include "image/letterbox.h"
 #include "policy/aloha.h"
 #include "text/blank.h"
+#include "text/jinja/strings.h"
 
 namespace ratoon {
 namespace {
@@ -31,6 +32,14 @@ double normalised_as(double value, const ColumnScale& scale) {
 std::string cleaned_task(std::string_view task) {
   std::string text(without_outer_blanks(task));
   std::ranges::replace_if(text, [](char c) { return c == '_' || c == '\n'; }, ' ');
+  return text;
+}
+
+// This one keeps its newlines.
+std::string lowered_task(std::string_view task) {
+  std::string text(
+      jinja::change_case({std::string(without_outer_blanks(task))}, jinja::Casing::lower).as_text());
+  std::ranges::replace(text, '_', ' ');
   return text;
 }
 
@@ -79,9 +88,15 @@ class PiProcessor final : public Processor {
     const int side = r_.config.vision.side;
     const std::size_t length = std::size_t{3} * side * side;
     const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
-    input.pixels.resize(length * std::ranges::count_if(views, std::identity()));
+    input.pixels.assign(length * r_.config.max_views, -1);
+    // openpi's Pi0-FAST masks no view, so it sees black where it has no frame.
+    const bool sees_black = r_.fast && r_.trainer == Trainer::openpi;
     for (std::size_t i = 0; i < views.size(); ++i) {
-      if (views[i] == nullptr) continue;
+      while (sees_black && std::ranges::count(r_.fast->black_views, input.views) > 0) ++input.views;
+      if (views[i] == nullptr) {
+        input.views += sees_black ? 1 : 0;
+        continue;
+      }
       try {
         letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side,
                   std::span(input.pixels).subspan(length * input.views++, length));
@@ -89,6 +104,8 @@ class PiProcessor final : public Processor {
         fail("{}: {}", r_.keys.cameras[i].key, error.what());
       }
     }
+    if (sees_black) input.views = r_.config.max_views;
+    input.pixels.resize(length * input.views);
     return input;
   }
 
@@ -166,7 +183,9 @@ class PiProcessor final : public Processor {
       if (r_.lerobot_0_4) state.resize(r_.config.state_width);
       std::vector<int> bins(state.size());
       std::ranges::transform(state, bins.begin(), state_bin);
-      return {fmt::format("Task: {}, State: {};\nAction: ", cleaned_task(task), fmt::join(bins, " "))};
+      const bool is_lowered = r_.fast && r_.trainer == Trainer::openpi;
+      return {fmt::format("Task: {}, State: {};\n{}", is_lowered ? lowered_task(task) : cleaned_task(task),
+                          fmt::join(bins, " "), r_.fast ? "" : "Action: ")};
     }
     if (r_.trainer == Trainer::openpi) return {cleaned_task(task), "\n"};
     return {task.ends_with('\n') ? task : task + "\n"};
@@ -182,6 +201,7 @@ class PiProcessor final : public Processor {
     std::vector<Token> tokens{tokenizer_.bos()};
     for (const std::string& part : prompt_parts(task, state))
       std::ranges::copy(tokenizer_.encode(part), std::back_inserter(tokens));
+    if (r_.fast && r_.trainer == Trainer::lerobot) tokens.push_back(tokenizer_.bos());
     if (tokens.size() > most) {
       fail("prompt: makes {} tokens{}, but the policy takes at most {}; shorten it", tokens.size(),
            r_.state_in_prompt ? " with the state" : "", most);

@@ -29,7 +29,7 @@ std::pair<std::string, int> kind_and_layer(const std::string& name) {
   return {name.substr(0, start) + ".layers.N" + end, layer};
 }
 
-std::set<std::string> kinds_of_tensor(bool adaptive) {
+std::set<std::string> kinds_of_tensor(bool adaptive, bool fast) {
   std::set<std::string> kinds = {"vision.embeddings.position_embedding.weight",
                                  "language.embed_tokens.weight"};
   const auto add = [&](const std::string& start, std::initializer_list<const char*> modules, bool bias) {
@@ -38,10 +38,7 @@ std::set<std::string> kinds_of_tensor(bool adaptive) {
       if (bias) kinds.insert(start + module + ".bias");
     }
   };
-  add("",
-      {"projector", "action_in_proj", "action_out_proj", "vision.embeddings.patch_embedding",
-       "vision.post_layernorm"},
-      true);
+  add("", {"projector", "vision.embeddings.patch_embedding", "vision.post_layernorm"}, true);
   add("vision.encoder.layers.N.", {"layer_norm1", "layer_norm2", "mlp.fc1", "mlp.fc2"}, true);
   add("vision.encoder.layers.N.self_attn.", {"q_proj", "k_proj", "v_proj", "out_proj"}, true);
   for (const std::string gemma : {"language.", "expert."}) {
@@ -52,6 +49,8 @@ std::set<std::string> kinds_of_tensor(bool adaptive) {
       add(gemma + norm, {is_dense ? ".dense" : ""}, is_dense);
     }
   }
+  if (fast) return kinds;
+  add("", {"action_in_proj", "action_out_proj"}, true);
   if (adaptive) add("", {"time_mlp_in", "time_mlp_out"}, true);
   if (!adaptive) add("", {"state_proj", "action_time_mlp_in", "action_time_mlp_out"}, true);
   return kinds;
@@ -88,12 +87,17 @@ PiTensors PiTensors::read(const std::filesystem::path& folder) {
         std::ranges::find_if(all, [&](const FileTensor* one) { return one->name.ends_with(end); });
     return found == all.end() ? nullptr : *found;
   };
-  if (ending("action_out_proj.bias") == nullptr && ending("action_out_proj.base_layer.bias") == nullptr)
-    fail("{}: has no tensor action_out_proj.bias, so it is neither Pi0 nor Pi0.5", folder.string());
+  const auto any_has = [&](std::string_view part) {
+    return std::ranges::any_of(
+        all, [&](const FileTensor* one) { return one->name.find(part) != std::string::npos; });
+  };
+  if (!any_has("paligemma_with_expert.") && !any_has("action_out_proj."))
+    fail("{}: has no tensor of paligemma_with_expert, so it is no Pi model", folder.string());
 
   PiTensors tensors{.folder = folder.string(),
-                    .adaptive = ending("gemma_expert.model.norm.dense.bias") != nullptr};
-  const std::set<std::string> kinds = kinds_of_tensor(tensors.adaptive);
+                    .adaptive = ending("gemma_expert.model.norm.dense.bias") != nullptr,
+                    .fast = !any_has("gemma_expert.") && !any_has("action_out_proj.")};
+  const std::set<std::string> kinds = kinds_of_tensor(tensors.adaptive, tensors.fast);
   for (const FileTensor* tensor : all) {
     if (tensor->name.find("lora") != std::string::npos ||
         tensor->name.find("base_layer") != std::string::npos) {
@@ -103,7 +107,7 @@ PiTensors PiTensors::read(const std::filesystem::path& folder) {
     const auto name = tensors.name_of(tensor->name);
     if (!name) continue;
     if (!kinds.contains(kind_and_layer(*name).first))
-      tensor->refuse(fmt::format("is no part of {}, and would be lost", tensors.adaptive ? "Pi0.5" : "Pi0"));
+      tensor->refuse(fmt::format("is no part of {}, and would be lost", tensors.model()));
     if (const auto [first, is_new] = tensors.by_name.emplace(*name, *tensor); !is_new)
       tensor->refuse(fmt::format("is a second \"{}\"", first->second.name));
   }
@@ -149,13 +153,15 @@ void PiTensors::measure(PiConfig& c) const {
   c.vision.side =
       c.vision.patch * static_cast<int>(std::sqrt(length("vision.embeddings.position_embedding", 0)));
   c.language = gemma("language.");
-  c.expert = gemma("expert.");
   c.vocab = length("language.embed_tokens", 0);
-  c.action_width = length("action_in_proj", 1);
-  c.state_width = adaptive ? c.state_width : length("state_proj", 1);
-
-  if (c.expert.layers != c.language.layers || c.expert.head_dim != c.language.head_dim)
-    fail("{}: the expert must have as many layers as the language model, and keys of the same size", folder);
+  if (!fast) {
+    c.expert = gemma("expert.");
+    c.action_width = length("action_in_proj", 1);
+    c.state_width = adaptive ? c.state_width : length("state_proj", 1);
+    if (c.expert.layers != c.language.layers || c.expert.head_dim != c.language.head_dim)
+      fail("{}: the expert must have as many layers as the language model, and keys of the same size",
+           folder);
+  }
   if (c.vision.width % c.vision.heads != 0 || c.language.head_dim % 2 != 0 || c.expert.width % 2 != 0 ||
       c.expert.width < 4)
     fail("{}: the widths of its weights do not divide into heads as a Pi model's do", folder);

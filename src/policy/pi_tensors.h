@@ -10,14 +10,20 @@
 
 namespace ratoon {
 
+constexpr const char* pi_name(bool adaptive, bool fast) {
+  return fast ? "Pi0-FAST" : adaptive ? "Pi0.5" : "Pi0";
+}
+
 struct PiTensors {
   std::string folder;
   std::map<std::string, FileTensor> by_name;
   bool adaptive = false;
+  bool fast = false;  // Pi0-FAST, which has no expert
 
   // Refuses any tensor that would be lost: it may be all that a fine-tune has learned.
   static PiTensors read(const std::filesystem::path& folder);
 
+  const char* model() const { return pi_name(adaptive, fast); }
   // Our name for a tensor that its file calls `stored`. Nothing for one that no action depends on.
   std::optional<std::string> name_of(std::string_view stored) const;
   const FileTensor& at(const std::string& name) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "policy/fast_family.h"
 #include "policy/lerobot_recipe.h"
 #include "policy/openpi_recipe.h"
 #include "policy/pi_family.h"
@@ -75,6 +76,15 @@ void apply_options(const PolicyOptions& options, Recipe& recipe) {
   recipe.config.max_views = static_cast<int>(recipe.keys.cameras.size());
   recipe.config.min_views = std::max<int>(std::ranges::count_if(recipe.keys.cameras, &Camera::required), 1);
   recipe.lerobot_0_4 = options.lerobot_0_4.value_or(false);
+  if (!recipe.fast) {
+    if (!options.action_tokenizer.empty()) fail("action_tokenizer: applies only to Pi0-FAST");
+    return;
+  }
+  if (options.flow_steps > 0) fail("flow_steps: does not apply to Pi0-FAST");
+  recipe.config.max_views += static_cast<int>(recipe.fast->black_views.size());
+  // Text needs no padding.
+  recipe.config.action_width = static_cast<int>(recipe.action.size());
+  recipe.config.state_width = std::max<int>(recipe.config.state_width, std::ssize(recipe.state));
 }
 
 void warn_of_still_columns(Recipe& recipe) {
@@ -100,6 +110,15 @@ PieceTokenizer find_tokenizer(const PolicyFolder& folder, const PolicyFolder& ba
       "https://storage.googleapis.com/big_vision/paligemma_tokenizer.model or openpi's cache, or the "
       "tokenizer.json of google/paligemma-3b-pt-224, whose licence must be accepted first",
       folder.name());
+}
+
+FastCodec find_codec(const PolicyFolder& folder, const FastRecipe& fast, const PolicyOptions& options) {
+  if (!options.action_tokenizer.empty()) return FastCodec::load(options.action_tokenizer);
+  if (holds(folder, "action_tokenizer")) return FastCodec::load(folder.path() / "action_tokenizer");
+  fail(
+      "{}: has no folder action_tokenizer, so that option must name the FAST codec that it was trained with: "
+      "a folder with the processor_config.json and tokenizer.json of {}",
+      folder.name(), fast.codec_name);
 }
 
 // LeRobot saves a PEFT fine-tune as an adapter that names its base.
@@ -141,17 +160,20 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
          model);
   const PolicyFolder base = own_adapter ? base_of(named, *own_adapter, checkpoint) : named;
   PieceTokenizer tokenizer = find_tokenizer(named, base, policy);
+  std::optional<FastCodec> codec;
+  if (recipe.fast) codec = find_codec(named, *recipe.fast, policy);
 
   PiTensors tensors = PiTensors::read(base.with_weights());
-  if (tensors.adaptive != recipe.config.adaptive) {
-    fail("{}: is for {}, but the weights of {} are {}", recipe.source, tensors.adaptive ? "Pi0" : "Pi0.5",
-         base.name(), tensors.adaptive ? "Pi0.5's" : "Pi0's");
-  }
+  if (const std::string_view wanted = pi_name(recipe.config.adaptive, recipe.fast.has_value());
+      wanted != tensors.model())
+    fail("{}: is for {}, but the weights of {} are {}'s", recipe.source, wanted, base.name(),
+         tensors.model());
   tensors.measure(recipe.config);
-  PolicyOutline outline{.name = model,
-                        .family = pi_family(recipe.config),
-                        .reset_pose = recipe.reset_pose,
-                        .warnings = recipe.warnings};
+  PolicyOutline outline{
+      .name = model,
+      .family = codec ? fast_family(recipe, tokenizer, std::move(*codec)) : pi_family(recipe.config),
+      .reset_pose = recipe.reset_pose,
+      .warnings = recipe.warnings};
   outline.processor = pi_processor(std::move(recipe), std::move(tokenizer), policy.default_prompt);
   outline.weights = pi_weights(std::move(tensors), adapter ? &*adapter : nullptr);
   base.mark_whole();
@@ -173,7 +195,8 @@ bool is_policy(const std::string& model, const CheckpointOptions& checkpoint) {
     return holds(folder, "params") || holds(folder, "assets") || holds(folder, "metadata.pt") ||
            holds(folder, "pretrained_model");
   const Config config = config_of(folder);
-  return !config.has("model_type") && (is_lerobot(config) || config.has("action_dim"));
+  return !config.has("model_type") &&
+         (is_lerobot(config) || config.has("action_dim") || config.has("paligemma_variant"));
 }
 
 }  // namespace ratoon

@@ -2,10 +2,11 @@
 // in openpi's.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "models/pi_config.h"
+#include "models/paligemma.h"
 #include "policy/processor.h"
 
 namespace ratoon {
@@ -26,6 +27,14 @@ struct ColumnScale {
 
 enum class Trainer { openpi, lerobot };
 
+// What only Pi0-FAST has.
+struct FastRecipe {
+  ReplyShape reply;
+  int skipped_tokens = 128;      // at the vocabulary's end, which are special
+  std::string codec_name;        // as training knew it, for messages
+  std::vector<int> black_views;  // places among the views that no camera fills, in order
+};
+
 struct Recipe {
   Trainer trainer = Trainer::openpi;
   std::string source;  // the file or the preset, for messages
@@ -38,6 +47,7 @@ struct Recipe {
   bool lerobot_0_4 = false;
   std::vector<double> reset_pose;  // which is only passed on to clients
   std::vector<std::string> warnings;
+  std::optional<FastRecipe> fast;
 };
 
 inline constexpr int kMostViews = 16, kMostPromptTokens = 2048, kLongestChunk = 1024, kMostSteps = 100;

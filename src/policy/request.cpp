@@ -128,6 +128,7 @@ Actions rows_of(const Array& array, const std::string& key) {
 }
 
 std::vector<float> noise_of(const Array& array, const std::string& key, int chunk_length, int noise_size) {
+  if (noise_size == 0) fail("{}: this policy starts from no noise", key);
   const std::span<const std::int64_t> shape = unbatched(array, 2);
   if (shape.size() != 2 || shape[0] != chunk_length || shape[1] != noise_size) {
     fail("{}: the noise's shape must be [{}, {}], not {}", key, chunk_length, noise_size,

@@ -51,29 +51,35 @@ WEIGHTS = ("model.safetensors", "adapter_model.safetensors")
 SCHEDULES = {"linear": "LINEAR", "exponential": "EXP", "ones": "ONES", "zeros": "ZEROS"}
 
 
-def shrink(module):
+def shrink_paligemma(module, sizes):
     """Replaces the sizes that one of LeRobot's models has written into it."""
-    paligemma, expert = module.PaliGemmaForConditionalGenerationWithPiGemma, module.PiGemmaForCausalLM
-    widths = {"gemma_2b": (TINY.width, TINY.mlp), "gemma_300m": (TINY.expert_width, TINY.expert_mlp)}
+    paligemma = module.PaliGemmaForConditionalGenerationWithPiGemma
+    widths = {"gemma_2b": (sizes.width, sizes.mlp), "gemma_300m": (sizes.expert_width, sizes.expert_mlp)}
 
     def gemma_config(variant):
         width, mlp = widths[variant]
-        return module.GemmaConfig(width, TINY.layers, mlp, TINY.heads, 1, TINY.head_dim)
+        return module.GemmaConfig(width, sizes.layers, mlp, sizes.heads, 1, sizes.head_dim)
 
     def small_paligemma(config):
-        config.text_config.vocab_size = TINY.vocab
-        config.vision_config.num_hidden_layers = TINY.vision_layers
-        config.vision_config.hidden_size = TINY.vision_width
-        config.vision_config.intermediate_size = TINY.vision_mlp
-        config.vision_config.projection_dim = TINY.width
+        config.text_config.vocab_size = sizes.vocab
+        config.vision_config.num_hidden_layers = sizes.vision_layers
+        config.vision_config.hidden_size = sizes.vision_width
+        config.vision_config.intermediate_size = sizes.vision_mlp
+        config.vision_config.projection_dim = sizes.width
         return paligemma(config)
+
+    module.get_gemma_config = gemma_config
+    module.PaliGemmaForConditionalGenerationWithPiGemma = small_paligemma
+
+
+def shrink(module):
+    expert = module.PiGemmaForCausalLM
 
     def small_expert(config):
         config.vocab_size = TINY.vocab
         return expert(config)
 
-    module.get_gemma_config = gemma_config
-    module.PaliGemmaForConditionalGenerationWithPiGemma = small_paligemma
+    shrink_paligemma(module, TINY)
     module.PiGemmaForCausalLM = small_expert
 
 

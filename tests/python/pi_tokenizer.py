@@ -20,15 +20,16 @@ PIECES = {
 }
 
 
-def write_tokenizer(folder, name="tokenizer.model"):
+def write_tokenizer(folder, name="tokenizer.model", more=()):
+    pieces = PIECES | dict.fromkeys(more, Piece.NORMAL)
     model = ModelProto(
         pieces=[
             Piece(piece=piece, type=kind, score=-index if kind == Piece.NORMAL else 0)
-            for index, (piece, kind) in enumerate(PIECES.items())
+            for index, (piece, kind) in enumerate(pieces.items())
         ],
         trainer_spec=TrainerSpec(
             model_type=TrainerSpec.BPE,
-            vocab_size=len(PIECES),
+            vocab_size=len(pieces),
             byte_fallback=True,
             split_digits=True,
             pad_id=0,

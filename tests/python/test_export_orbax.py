@@ -172,6 +172,19 @@ def test_an_export_keeps_lora_and_statistics(tmp_path, kind, ranks, ending):
     assert "is not an empty folder" in python(SCRIPT, folder, out).stderr
 
 
+def test_pi0_fast_has_no_expert_to_export(ratoon, tmp_path):
+    arrays = {
+        name: values for name, values in parameters("pi0", (16, 0)).items() if name.startswith("PaliGemma/")
+    }
+    expert = gemma_shapes("_1", TINY.expert_width, TINY.expert_mlp, False, 0)
+    arrays, out = {name: values for name, values in arrays.items() if name not in expert}, tmp_path / "out"
+    assert python(SCRIPT, save(tmp_path / "orbax", arrays), out).returncode == 0
+    ours = load_file(out / "model.safetensors")
+    assert set(ours) == {name for name in tensor_shapes("pi0") if ".paligemma.model." in name}
+    check_gemma(arrays, ours, "", LANGUAGE, 0)
+    assert "is a robot policy" in ratoon("generate", "--model", out, "--prompt", "a").stderr
+
+
 def test_nothing_is_guessed_or_dropped(tmp_path):
     folder = save(tmp_path / "orbax", parameters("pi0", (4, 0)) | {"value_head/kernel": np.ones(2)})
     assert "give --lora-scale" in python(SCRIPT, folder, tmp_path / "out").stderr

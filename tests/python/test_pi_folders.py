@@ -217,7 +217,7 @@ def test_what_is_missing_gets_directions(lerobot, tmp_path):
     (lerobot / "policy_preprocessor.json").unlink()
     assert "has no policy_preprocessor.json" in refusal(lerobot)
     edit_json(lerobot / "config.json", lambda config: config.update(type="act"))
-    assert 'type must be pi0 or pi05, not "act"' in refusal(lerobot)
+    assert 'type must be pi0, pi05 or pi0_fast, not "act"' in refusal(lerobot)
     for inner, message in [("params", "export_orbax.py"), ("pretrained_model", "name that")]:
         (tmp_path / inner / inner).mkdir(parents=True)
         assert message in refusal(tmp_path / inner)

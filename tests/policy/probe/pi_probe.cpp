@@ -60,12 +60,20 @@ void run_job(const std::filesystem::path& folder) {
                        .dtype = job.contains("bfloat16") ? DType::bfloat16 : DType::float32,
                        .weights = job.contains("fp8") ? WeightMode::fp8 : WeightMode::automatic});
   PolicyTrace trace;
-  const Actions actions = runner.infer(job_observation(job), job_options(job), &trace).actions;
+  Json result;
+  try {
+    result["actions"] = runner.infer(job_observation(job), job_options(job), &trace).actions;
+  } catch (const Error& error) {
+    // Random weights write no action tokens, but their logits are wanted.
+    if (!trace.stages.contains("logits")) throw;
+    result["error"] = error.what();
+  }
+  result["tokens"] = trace.input.tokens;
 
   write_floats(folder / "pixels.f32", trace.input.pixels);
   write_floats(folder / "state.f32", trace.input.state);
   for (const auto& [name, values] : trace.stages) write_floats(folder / (name + ".f32"), values);
-  std::cout << Json{{"tokens", trace.input.tokens}, {"actions", actions}} << '\n';
+  std::cout << result << '\n';
 }
 
 }  // namespace

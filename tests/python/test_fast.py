@@ -1,0 +1,179 @@
+"""Pi0-FAST against LeRobot, as fast_record.py recorded it, and what it does with a bad reply."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from fast_cases import CAMERAS, LOGIT_STRIDE, PROMPT, RECORDINGS, SHAPE, STEPS, observe
+from fast_checkpoints import SCALE, SIZES, SKIPPED, fill, openpi_fast_checkpoint, smooth_chunk
+from pi_checkpoints import openpi_checkpoint, seeded_frame, write_json
+from pi_probe import relative_error, trace
+from ratoon import Error, InputError, Policy
+from reference import require_device
+from safetensors.numpy import load_file
+from scipy.fft import dct, idct
+
+TOLERANCE = 1e-4
+NO_NOISE = np.zeros(0)
+ON_EACH_DEVICE = pytest.mark.parametrize("device", ["cpu", "cuda"])
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return load_file(RECORDINGS / "results.safetensors")
+
+
+def edit_json(path, **changes):
+    write_json(path, json.loads(path.read_text()) | changes)
+
+
+def lerobot_folder(tmp_path, recite=None, **config):
+    folder = shutil.copytree(RECORDINGS / "lerobot", tmp_path / "model")
+    edit_json(folder / "config.json", **config)
+    return fill(folder, SHAPE, recite, prefix="model.")
+
+
+def quantiles(folder, name):
+    (path,) = folder.glob("assets/**/norm_stats.json")
+    statistics = json.loads(path.read_text())["norm_stats"][name]
+    return np.array(statistics["q01"]), np.array(statistics["q99"])
+
+
+def largest_error(logits, theirs):
+    return max(map(relative_error, logits.reshape(-1, SIZES.vocab)[:STEPS, ::LOGIT_STRIDE], theirs))
+
+
+def infer(folder, request=None, **options):
+    policy = Policy.from_pretrained(folder, device="cpu", threads=1, **options)
+    observation = dict.fromkeys(policy.cameras, np.full((8, 8, 3), 9, np.uint8)) | {"prompt": "up"}
+    observation |= {key: np.ones(size) for key, size in policy.state_parts.items()}
+    return policy.infer(observation | (request or {}))["actions"]
+
+
+@ON_EACH_DEVICE
+@pytest.mark.parametrize("views", ["both", "wrist"])
+def test_each_steps_logits_match(ratoon, build, recorded, tmp_path, record_property, views, device):
+    require_device(ratoon, device)
+    folder = lerobot_folder(tmp_path, max_decoding_steps=STEPS)
+    seen = observe(CAMERAS if views == "both" else list(CAMERAS)[1:])
+    ours = trace(build, tmp_path / "job", folder, *seen, PROMPT, NO_NOISE, device, optional_cameras=["top"])
+    # LeRobot's model adds the second BOS.
+    assert ours["tokens"] == [*recorded[f"{views}_tokens"], ours["tokens"][0]]
+    assert ours["logits"].size == STEPS * SIZES.vocab
+    error = largest_error(ours["logits"], recorded[f"{views}_logits"])
+    record_property("largest_error", error)
+    assert error < TOLERANCE
+    assert 'do not start with "Action: "' in ours["error"]
+
+
+@ON_EACH_DEVICE
+def test_openpi_sees_a_black_view_and_skips_a_position(ratoon, build, recorded, tmp_path, device):
+    require_device(ratoon, device)
+    folder = openpi_fast_checkpoint(tmp_path / "model", "droid")
+    frames = {"exterior_image_1_left": seeded_frame("base", 224, 224)}
+    frames["wrist_image_left"] = seeded_frame("wrist", 224, 224)
+    low, high = quantiles(folder, "state")
+    state = low + 0.501 * (high - low)
+    ours = trace(
+        build, tmp_path / "job", folder, frames, state, PROMPT, NO_NOISE, device, preset="pi0_fast_droid"
+    )
+    assert ours["tokens"] == recorded["openpi_tokens"].tolist()
+    assert largest_error(ours["logits"], recorded["openpi_logits"]) < TOLERANCE
+
+
+@ON_EACH_DEVICE
+def test_a_reply_becomes_lerobots_actions(ratoon, build, recorded, tmp_path, device):
+    require_device(ratoon, device)
+    ours = trace(
+        build, tmp_path / "job", lerobot_folder(tmp_path, list), *observe(), PROMPT, NO_NOISE, device
+    )
+    assert relative_error(ours["actions"], recorded["actions"]) < 1e-6
+
+
+def test_a_reply_becomes_openpis_actions(tmp_path):
+    folder = openpi_fast_checkpoint(tmp_path, "libero", list)
+    rounded = np.around(SCALE * dct(smooth_chunk(10, 7), axis=0, norm="ortho")) / SCALE
+    low, high = quantiles(folder, "actions")
+    wanted = (idct(rounded, axis=0, norm="ortho") + 1) / 2 * (high - low + 1e-6) + low + [1, 1, 1, 1, 1, 1, 0]
+    assert relative_error(infer(folder, preset="pi0_fast_libero"), wanted) < 1e-6
+
+
+def test_openpi_sees_black_for_an_absent_camera(build, tmp_path):
+    folder = openpi_fast_checkpoint(tmp_path / "model", "libero", list)
+    frames = {"wrist_image": np.full((224, 224, 3), 255, np.uint8)}
+    options = {"preset": "pi0_fast_libero", "optional_cameras": ["image"]}
+    ours = trace(build, tmp_path / "job", folder, frames, np.zeros(8), "up", NO_NOISE, **options)
+    assert ours["pixels"].reshape(3, -1).mean(axis=1).tolist() == [-1, 1, -1]
+
+
+# The codec's first 256 tokens are its bytes, by their spelling: this one starts a character.
+LONE_LEAD_BYTE = SIZES.vocab - 1 - SKIPPED - 127
+
+
+@pytest.mark.parametrize(
+    ("recite", "cause"),
+    [
+        (lambda reply: reply[1:], 'do not start with "Action: "'),
+        (lambda reply: reply[-1:], 'do not start with "Action: "'),
+        (lambda reply: reply[:-1], 'do not end with "|" within 256 tokens'),
+        (
+            lambda reply: [*reply[:3], reply[-1]],
+            "hold 0 coefficients, where a chunk of 10 actions of 7 numbers",
+        ),
+        (lambda reply: [*reply[:-1], SIZES.vocab - 1 - SKIPPED, reply[-1]], "hold 71 coefficients"),
+        (lambda reply: [*reply[:-1], LONE_LEAD_BYTE, reply[-1]], "break off within a coefficient"),
+        (lambda reply: [*reply[:-1], SIZES.vocab - 1, reply[-1]], "is no action token"),
+        (lambda reply: [*reply[:-1], 300, reply[-1]], "is no action token"),
+    ],
+)
+def test_malformed_tokens_are_never_an_action(tmp_path, recite, cause):
+    with pytest.raises(Error, match="action tokens are malformed") as caught:
+        infer(lerobot_folder(tmp_path, recite))
+    assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("sent", "options", "cause"),
+    [
+        ({"noise": np.zeros((10, 32))}, {}, "noise: this policy starts from no noise"),
+        ({"previous_actions": np.zeros((3, 7))}, {}, "has no real-time chunking"),
+        ({}, {"flow_steps": 3}, "flow_steps: does not apply to Pi0-FAST"),
+        ({}, {"action_tokenizer": "/no/such/folder"}, "processor_config.json"),
+    ],
+)
+def test_what_does_not_apply_is_refused(tmp_path, sent, options, cause):
+    with pytest.raises(InputError, match=cause):
+        infer(lerobot_folder(tmp_path, list), sent, **options)
+
+
+def test_the_codec_is_never_guessed(tmp_path):
+    folder = lerobot_folder(tmp_path, list)
+    wanted, codec = infer(folder), tmp_path / "codec"
+    (folder / "action_tokenizer").rename(codec)
+    with pytest.raises(InputError, match=r"tokenizer.json of lerobot/fast-action-tokenizer"):
+        infer(folder)
+    (codec / "bpe_tokenizer").mkdir()
+    (codec / "tokenizer.json").rename(codec / "bpe_tokenizer/tokenizer.json")
+    assert np.array_equal(infer(folder, action_tokenizer=codec), wanted)
+    edit_json(codec / "processor_config.json", min_token=None)
+    with pytest.raises(InputError, match="min_token"):
+        infer(folder, action_tokenizer=codec)
+
+
+def test_weights_of_another_model_are_refused(tmp_path):
+    fast = openpi_fast_checkpoint(tmp_path / "fast", "droid")
+    with pytest.raises(InputError, match=r"is for Pi0, but the weights of .* are Pi0-FAST's"):
+        infer(fast, preset="pi0_droid")
+    flow = openpi_checkpoint(tmp_path / "flow", "pi0", "droid")
+    with pytest.raises(InputError, match=r"is for Pi0-FAST, but the weights of .* are Pi0's"):
+        infer(flow, preset="pi0_fast_droid", action_tokenizer=fast / "action_tokenizer")
+
+
+def test_a_recording_needs_no_noise(ratoon, recorded, tmp_path):
+    frames, state = observe()
+    arrays = frames | {"observation.state": state, "prompt": PROMPT, "actions": recorded["actions"]}
+    np.savez(tmp_path / "recording.npz", **arrays)
+    run = ratoon("act", "--model", lerobot_folder(tmp_path, list), "--compare", tmp_path / "recording.npz")
+    assert run.returncode == 0, run.stderr
+    assert json.loads(run.stdout)["relative_error"] < 1e-5
