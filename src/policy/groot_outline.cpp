@@ -14,7 +14,8 @@ namespace {
 void refuse_pi_options(const PolicyOptions& options) {
   for (const auto& [name, is_given] : {std::pair{"preset", !options.preset.empty()},
                                        {"norm_stats", !options.norm_stats.empty()},
-                                       {"adapter", !options.adapter.empty()},
+                                       {"action_tokenizer", !options.action_tokenizer.empty()},
+{"adapter", !options.adapter.empty()},
                                        {"optional_cameras", !options.optional_cameras.empty()},
                                        {"chunk_length", options.chunk_length != 0},
                                        {"lerobot_0_4", options.lerobot_0_4.value_or(false)}}) {
