@@ -1,15 +1,12 @@
 // A server's process from loading to its exit, with a device that can be held up or made to fail.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <csignal>
 
 #include "core/json.h"
 #include "server/serve.h"
-#include "support/http_client.h"
+#include "support/server_process.h"
 #include "support/temp_dir.h"
 #include "support/tiny_model.h"
 
@@ -62,27 +59,13 @@ class FaultyBackend : public AttentionBackend {
   Switches& switches_;
 };
 
-class Lifecycle : public testing::Test {
+class Lifecycle : public test::ServerProcess<Switches> {
  protected:
-  void TearDown() override {
-    if (child_ > 0) {
-      kill(child_, SIGKILL);
-      waitpid(child_, nullptr, 0);
-    }
-    munmap(&switches_, sizeof switches_);
-  }
-
   void start(std::chrono::milliseconds drain_timeout = 1h) {
-    port_ = http::ListeningSocket("127.0.0.1", 0).port();
-    child_ = fork();
-    if (child_ == 0) run_server(drain_timeout);
-    ASSERT_TRUE(eventually([&] {
-      return switches_.fault == Fault::slow_load ? switches_.loading.load() : switches_.ready.load();
-    }));
+    fork_server([&] { run_server(drain_timeout); });
   }
 
-  [[noreturn]] void run_server(std::chrono::milliseconds drain_timeout) noexcept {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+  void run_server(std::chrono::milliseconds drain_timeout) {
     ServeOptions options{.server = {.port = port_, .stall_timeout = 50ms},
                          .engine = {.device = "cpu", .threads = 1, .max_context = 64, .warm_up = false},
                          .scheduler = {.cache_mb = 16, .max_running = 1, .max_queue = 1},
@@ -92,7 +75,6 @@ class Lifecycle : public testing::Test {
       return std::make_unique<FaultyBackend>(spec, where, switches_);
     };
     serve(options, [&] { return open_checkpoint(); }, [&](const ReadyServer&) { switches_.ready = true; });
-    _exit(0);
   }
 
   // It has no chat template.
@@ -114,10 +96,6 @@ class Lifecycle : public testing::Test {
   static std::string completion() {
     return http_request("POST /v1/completions", R"({"model": "any", "prompt": "abba", "max_tokens": 3})");
   }
-  std::string get(const std::string& path) const { return test::ask(port_, http_request("GET " + path)); }
-  bool comes_to_say(const std::string& path, const std::string& words) const {
-    return eventually([&] { return get(path).find(words) != std::string::npos; });
-  }
 
   // A request whose first pass does not end.
   HttpClient hung_request(const std::string& request = completion()) const {
@@ -128,18 +106,7 @@ class Lifecycle : public testing::Test {
     return client;
   }
 
-  int exit_status() {
-    int status = 0;
-    if (!eventually([&] { return waitpid(child_, &status, WNOHANG) > 0; })) return -1;
-    child_ = 0;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
-  }
-
   test::TempDir folder_;
-  Switches& switches_ = *new (
-      mmap(nullptr, sizeof(Switches), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Switches{};
-  int port_ = 0;
-  pid_t child_ = 0;
 };
 
 auto unavailable(const std::string& words) {

@@ -1,14 +1,11 @@
 // A policy's server, byte for byte, with a policy that can be held up or made to fail.
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <cmath>
 #include <csignal>
 
 #include "server/serve_policy.h"
-#include "support/http_client.h"
+#include "support/server_process.h"
 
 namespace ratoon::policy_lifecycle {
 namespace {
@@ -48,27 +45,14 @@ std::string observation(char state = 1) { return frame(kBinary, with_state(state
 // As the policy here gives it for a state.
 std::string action_bytes(double state) { return {reinterpret_cast<const char*>(&state), sizeof state}; }
 
-class PolicyLifecycle : public testing::Test {
+class PolicyLifecycle : public test::ServerProcess<Switches> {
  protected:
-  void TearDown() override {
-    if (child_ > 0) {
-      kill(child_, SIGKILL);
-      waitpid(child_, nullptr, 0);
-    }
-    munmap(&switches_, sizeof switches_);
-  }
-
   void start() {
-    options_.server.port = http::ListeningSocket("127.0.0.1", 0).port();
-    child_ = fork();
-    if (child_ == 0) run_server();
-    ASSERT_TRUE(eventually([&] {
-      return switches_.fault == Fault::slow_load ? switches_.loading.load() : switches_.ready.load();
-    }));
+    fork_server([&] { run_server(); });
   }
 
-  [[noreturn]] void run_server() try {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+  void run_server() {
+    options_.server.port = port_;
     const auto infer = [&](const Observation& seen, const InferOptions&) {
       ++switches_.inferences;
       hold_while(Fault::hang);
@@ -82,9 +66,6 @@ class PolicyLifecycle : public testing::Test {
           .keys = {.state = {{"state", 1}}}, .chunk_length = 1, .action_size = 1, .infer = infer};
     };
     serve_policy(options_, load, [&](const std::string&, const BodyLimits&) { switches_.ready = true; });
-    _exit(0);
-  } catch (const std::exception&) {
-    std::abort();  // this copy of the process must not go on to other tests
   }
 
   void hold_while(Fault fault) const {
@@ -93,7 +74,7 @@ class PolicyLifecycle : public testing::Test {
 
   // With the key and the answer of RFC 6455's example. `early` does not wait for that answer.
   HttpClient robot(const std::string& early = "") const {
-    HttpClient client(options_.server.port);
+    HttpClient client(port_);
     client.send(
         "GET /any HTTP/1.1\r\nHost: localhost\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n"
         "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\n\r\n" +
@@ -111,30 +92,13 @@ class PolicyLifecycle : public testing::Test {
     return client;
   }
 
-  std::string get(const std::string& path, std::string_view headers = "") const {
-    return test::ask(options_.server.port, test::http_request("GET " + path, "", headers));
-  }
-  bool comes_to_say(const std::string& path, const std::string& words) const {
-    return eventually([&] { return get(path).find(words) != std::string::npos; });
-  }
-
-  int exit_status() {
-    int status = 0;
-    if (!eventually([&] { return waitpid(child_, &status, WNOHANG) > 0; })) return -1;
-    child_ = 0;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
-  }
-
   PolicyServeOptions options_{.drain_timeout = 1h};
-  Switches& switches_ = *new (
-      mmap(nullptr, sizeof(Switches), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Switches{};
-  pid_t child_ = 0;
 };
 
 TEST_F(PolicyLifecycle, RefusesConnectionsUntilItHasLoaded) {
   switches_.fault = Fault::slow_load;
   start();
-  EXPECT_THROW(HttpClient{options_.server.port}, std::runtime_error);
+  EXPECT_THROW(HttpClient{port_}, std::runtime_error);
   switches_.fault = Fault::none;
   ASSERT_TRUE(eventually([&] { return switches_.ready.load(); }));
   EXPECT_THAT(get("/healthz"), AllOf(StartsWith("HTTP/1.1 200"), EndsWith("\r\n\r\nOK\n")));
