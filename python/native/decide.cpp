@@ -2,7 +2,7 @@
 
 #include "calls.h"
 #include "core/stopwatch.h"
-#include "decide/answers.h"
+#include "decide/answer_fields.h"
 #include "decide/workflow_json.h"
 #include "values.h"
 
@@ -13,6 +13,16 @@ using HeldEngine = Held<DecisionEngine>;
 
 // How long C++ took over this thread's last decision, for bench/python_overhead.py.
 thread_local double last_library_ms = 0;
+
+struct DictFields {
+  explicit DictFields(std::size_t /*room*/) {}
+
+  void add(std::string_view key, const auto& value) { dict[readable(key)] = value; }
+  void add(std::string_view key, std::string_view text) { add(key, readable(text)); }
+  void add(std::string_view key, const DictFields& value) { add(key, value.dict); }
+
+  nb::dict dict;
+};
 
 // The metadata is still JSON text.
 nb::dict decide(const HeldEngine& engine, const Workflow& workflow, nb::handle context,
@@ -28,18 +38,22 @@ nb::dict decide(const HeldEngine& engine, const Workflow& workflow, nb::handle c
   }();
   const nb::dict result;
   result["model"] = readable(decision.model);
-  result["answers"] = to_python(answers_json(decision.answers));
+  result["answers"] = answers_by_name<DictFields>(decision.answers).dict;
   result["probability_status"] = decision.probability_status;
   result["metadata"] = decision.metadata;
   return result;
 }
 
-Json json_of(const Outcome& outcome) {
-  if (!outcome.error.empty()) return {{"error", outcome.error}};
-  Json json = {{"answers", answers_json(outcome.decision.answers)}};
-  json["probability_status"] = outcome.decision.probability_status;
-  if (outcome.truncated) json["truncated"] = true;
-  return json;
+nb::dict dict_of(const Outcome& outcome) {
+  const nb::dict result;
+  if (!outcome.error.empty()) {
+    result["error"] = readable(outcome.error);
+    return result;
+  }
+  result["answers"] = answers_by_name<DictFields>(outcome.decision.answers).dict;
+  result["probability_status"] = outcome.decision.probability_status;
+  if (outcome.truncated) result["truncated"] = true;
+  return result;
 }
 
 nb::list decide_many(const HeldEngine& engine, const Workflow& workflow, nb::handle contexts,
@@ -51,7 +65,7 @@ nb::list decide_many(const HeldEngine& engine, const Workflow& workflow, nb::han
     return engine.get().decide_many(workflow, texts, options, long_contexts);
   }();
   nb::list results;
-  for (const Outcome& outcome : outcomes) results.append(to_python(json_of(outcome)));
+  for (const Outcome& outcome : outcomes) results.append(dict_of(outcome));
   return results;
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "decide/answer_fields.h"
 #include "decide/calibration.h"
-#include "decide/names.h"
 #include "decide/option_order.h"
 
 namespace ratoon {
@@ -20,31 +20,15 @@ Answer mean_answer(const Question& question, std::span<const Scores> branches) {
   return answer;
 }
 
-Json answer_json(const Answer& answer) {
-  const std::vector<Criterion>& options = answer.question.options();
-  Json json = {{"type", name_of(answer.question.type())}};
-  // Appending skips the search for each key.
-  Json::object_t probabilities;
-  probabilities.reserve(options.size());
-  for (std::size_t i = 0; i < options.size(); ++i) {
-    probabilities.emplace_back(options[i].label, answer.probabilities.at(i));
-  }
-  json["probabilities"] = std::move(probabilities);
-  switch (answer.question.type()) {
-    case QuestionType::choice:
-      json["choice"] = answer.choice();
-      json["selected_probability"] = answer.probabilities[answer.selected()];
-      break;
-    case QuestionType::noul: json["noul"] = answer.noul(); break;
-    case QuestionType::score:
-      json["score"] = answer.score();
-      for (const auto& [label, description] : options) json["legend"][label] = description;
-      break;
-  }
-  if (answer.label_mass) json["label_mass"] = *answer.label_mass;
-  if (answer.needs_review) json["needs_review"] = *answer.needs_review;
-  return json;
-}
+// Appending skips the search for each key, and reserving the copies that growing would make.
+struct JsonFields {
+  explicit JsonFields(std::size_t room) { fields.reserve(room); }
+
+  void add(std::string_view key, const auto& value) { fields.emplace_back(key, value); }
+  void add(std::string_view key, JsonFields value) { fields.emplace_back(key, std::move(value.fields)); }
+
+  Json::object_t fields;
+};
 
 }  // namespace
 
@@ -73,10 +57,6 @@ std::string_view once_calibrated(std::string_view raw_status) {
   return raw_status.substr(raw_status.starts_with("un") ? 2 : 0);
 }
 
-Json answers_json(std::span<const Answer> answers) {
-  Json json = Json::object();
-  for (const Answer& answer : answers) json[answer.question.name()] = answer_json(answer);
-  return json;
-}
+Json answers_json(std::span<const Answer> answers) { return answers_by_name<JsonFields>(answers).fields; }
 
 }  // namespace ratoon
