@@ -5,6 +5,8 @@
 #include <functional>
 #include <utility>
 
+#include "text/unicode.h"
+
 namespace ratoon {
 namespace {
 
@@ -66,13 +68,26 @@ std::size_t Bpe::slot_of(std::uint64_t pair) const {
   }
 }
 
+void Bpe::fall_back_to(const std::array<Token, 256>& byte_tokens) {
+  byte_tokens_ = byte_tokens;
+  by_characters_ = true;
+}
+
 void Bpe::encode(std::string_view word, std::vector<Token>& tokens) const {
   if (ignore_merges_) {
     if (const auto token = vocabulary_.find(word)) return tokens.push_back(*token);
   }
   const std::size_t start = tokens.size();
-  for (const unsigned char byte : word) {
-    if (byte_tokens_[byte] != kNoToken) tokens.push_back(byte_tokens_[byte]);
+  while (!word.empty()) {
+    const std::string_view part = by_characters_ ? word.substr(0, character_at(word, 0).size) : word;
+    word.remove_prefix(part.size());
+    if (const auto token = by_characters_ ? vocabulary_.find(part) : std::nullopt) {
+      tokens.push_back(*token);
+      continue;
+    }
+    for (const unsigned char byte : part) {
+      if (byte_tokens_[byte] != kNoToken) tokens.push_back(byte_tokens_[byte]);
+    }
   }
   merge(tokens, start);
 }

@@ -45,10 +45,11 @@ class Bpe {
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
 
+  // From now on a word starts as its characters, and one that has no token as these tokens of its bytes.
+  void fall_back_to(const std::array<Token, 256>& byte_tokens);
+
   // Appends the word's tokens. A byte that has no token is left out.
   void encode(std::string_view word, std::vector<Token>& tokens) const;
-  // Merges the tokens from `start` on, for a word that starts as something other than its bytes.
-  void merge(std::vector<Token>& tokens, std::size_t start) const;
 
  private:
   struct Rule {
@@ -57,11 +58,14 @@ class Bpe {
     Token result;
   };
   std::size_t slot_of(std::uint64_t pair) const;
+  // Of the tokens from `start` on.
+  void merge(std::vector<Token>& tokens, std::size_t start) const;
 
   Vocabulary vocabulary_;
   std::array<Token, 256> byte_tokens_{};
   std::vector<Rule> rules_;  // open addressing, at most half full
   bool ignore_merges_;
+  bool by_characters_ = false;
 };
 
 }  // namespace ratoon

@@ -33,6 +33,18 @@ void order_marks(std::vector<utf8proc_int32_t>& codes) {
 
 }  // namespace
 
+Prompt without_space_marks(const Prompt& prompt) {
+  Prompt result;
+  std::size_t copied = 0;
+  for (std::size_t at = 0; (at = prompt.text.find(kSpaceMark, copied)) != std::string::npos;) {
+    result.append(prompt, copied, at);
+    copied = at + kSpaceMark.size();
+    result.append_rewritten(" ", prompt, at, copied);
+  }
+  result.append(prompt, copied, prompt.text.size());
+  return result;
+}
+
 Normalizer::Normalizer(NormalForm form) : form_(form), stable_(kBasicPlaneSize) {
   for (char32_t code = 0; code < kBasicPlaneSize; ++code) {
     const std::string text = to_utf8(code);

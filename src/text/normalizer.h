@@ -8,6 +8,12 @@
 
 namespace ratoon {
 
+// How SentencePiece spells a space.
+inline constexpr std::string_view kSpaceMark = "▁";
+
+// Turns each such mark into a space.
+Prompt without_space_marks(const Prompt& prompt);
+
 struct NormalForm {
   bool composed = true;     // NFC or NFKC
   bool compatible = false;  // NFKC or NFKD

@@ -2,7 +2,6 @@
 // differently from that model, the model is followed.
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <unordered_set>
 #include <utility>
@@ -10,12 +9,9 @@
 #include "core/error.h"
 #include "text/piece_model.h"
 #include "text/tokenizer_parts.h"
-#include "text/unicode.h"
 
 namespace ratoon {
 namespace {
-
-constexpr std::string_view kSpaceMark = "▁";
 
 std::string as_spelled(std::string_view spelling) { return std::string(spelling); }
 
@@ -28,31 +24,6 @@ std::string with_space_marks(std::string_view text) {
 // Transformers marks the two turn tokens as special, though SentencePiece finds them in text.
 bool is_control(const AddedToken& token) {
   return token.special && token.content != "<start_of_turn>" && token.content != "<end_of_turn>";
-}
-
-void require_space_pattern(const FilePart& pattern) {
-  pattern["String"].require(pattern["String"].node == " ", "one space");
-}
-
-void check_piece_steps(const FilePart& root) {
-  const FilePart model = root["model"];
-  check_model_options(model);
-  model["byte_fallback"].require(model["byte_fallback"].flag(), "true, as in Gemma's tokenizer");
-  model["ignore_merges"].require(!model["ignore_merges"].flag(), "false");
-
-  const std::vector<FilePart> normalizers = steps_of(root["normalizer"], "normalizers");
-  if (normalizers.empty()) fail("normalizer must replace each space with {}, but is empty", kSpaceMark);
-  for (const FilePart& step : normalizers) {
-    step["type"].require(step["type"].text() == "Replace", "Replace");
-    require_space_pattern(step["pattern"]);
-    step["content"].require(step["content"].text() == kSpaceMark, kSpaceMark);
-  }
-  // Such a split does nothing, since no space is left.
-  for (const FilePart& step : steps_of(root["pre_tokenizer"], "pretokenizers")) {
-    step["type"].require(step["type"].text() == "Split", "Split");
-    require_space_pattern(step["pattern"]);
-    step["invert"].require(!step["invert"].flag(), "false");
-  }
 }
 
 // `added` has been read from `list`.
@@ -87,14 +58,7 @@ class JsonPieces final : public PieceModel {
     if (!bos) fail("model.vocab must hold <bos>, as Gemma's does");
     bos_ = *bos;
 
-    for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
-      const std::string name = fmt::format("<0x{:02X}>", byte);
-      auto token = vocabulary.find(name);
-      // Gemma's file has a tab in place of <0x09>.
-      if (!token) token = vocabulary.find(std::string(1, static_cast<char>(byte)));
-      if (!token) fail("model.vocab must hold a token for every byte, but lacks {}", name);
-      byte_tokens_[byte] = *token;
-    }
+    bpe_.fall_back_to(fallback_tokens(vocabulary));
 
     std::vector<AddedToken> raw;
     std::vector<AddedToken> normalized;
@@ -117,9 +81,7 @@ class JsonPieces final : public PieceModel {
     }
     std::vector<Token> tokens;
     for (const auto& [part, added] : segments) {
-      const std::size_t start = tokens.size();
-      append_characters(part.text, tokens);
-      bpe_.merge(tokens, start);
+      bpe_.encode(part.text, tokens);
       if (added) tokens.push_back(*added);
     }
     return tokens;
@@ -129,22 +91,9 @@ class JsonPieces final : public PieceModel {
   int size() const override { return size_; }
 
  private:
-  void append_characters(std::string_view text, std::vector<Token>& tokens) const {
-    while (!text.empty()) {
-      const std::string_view character = text.substr(0, character_at(text, 0).size);
-      text.remove_prefix(character.size());
-      if (const auto token = bpe_.vocabulary().find(character)) {
-        tokens.push_back(*token);
-      } else {
-        for (const unsigned char byte : character) tokens.push_back(byte_tokens_[byte]);
-      }
-    }
-  }
-
   Bpe bpe_;
   int size_;
   Token bos_ = 0;
-  std::array<Token, 256> byte_tokens_{};
   AddedTokenFinder raw_finder_;
   AddedTokenFinder normalized_finder_;  // takes what the other leaves
 };

@@ -15,11 +15,22 @@ struct PreTokenizer::Piece {
 };
 
 void PreTokenizer::split(std::string_view text, const WordSink& sink) const {
+  if (joins_space_) return sink(text.substr(cut_spaced(text, sink)));
   cut({text, with_stand_ins(text)}, 0, sink);
 }
 
 std::size_t PreTokenizer::split_start(std::string_view start, const WordSink& sink) const {
-  return cut({start, with_stand_ins(start), true}, 0, sink);
+  return joins_space_ ? cut_spaced(start, sink) : cut({start, with_stand_ins(start), true}, 0, sink);
+}
+
+std::size_t PreTokenizer::cut_spaced(std::string_view text, const WordSink& sink) const {
+  std::size_t done = 0;
+  for (std::size_t at = 1; at < text.size(); ++at) {
+    if (text[at] != ' ' || (*joins_space_)[static_cast<unsigned char>(text[at - 1])]) continue;
+    sink(text.substr(done, at - done));
+    done = at;
+  }
+  return done;
 }
 
 // Returns how many of an unfinished piece's bytes are done with.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -21,6 +22,8 @@ class PreTokenizer {
   using WordSink = std::function<void(std::string_view)>;
 
   void add(Step step) { steps_.push_back(std::move(step)); }
+  // In place of steps: cuts before each space, unless it follows one of these bytes.
+  void cut_at_spaces(const std::bitset<256>& unless_after) { joins_space_ = unless_after; }
 
   void split(std::string_view text, const WordSink& sink) const;
 
@@ -31,8 +34,11 @@ class PreTokenizer {
  private:
   struct Piece;
   std::size_t cut(const Piece& piece, std::size_t step, const WordSink& sink) const;
+  // Gives all words but the last, and returns where that starts.
+  std::size_t cut_spaced(std::string_view text, const WordSink& sink) const;
 
   std::vector<Step> steps_;
+  std::optional<std::bitset<256>> joins_space_;
 };
 
 }  // namespace ratoon

@@ -14,6 +14,9 @@ constexpr std::string_view kFunctionEnd = "</function>";
 constexpr std::string_view kParameter = "<parameter=";  // likewise
 constexpr std::string_view kParameterEnd = "</parameter>";
 
+// Gemma's turns end with this. Its eos_token ends a document.
+constexpr std::string_view kTurnEnd = "<end_of_turn>";
+
 // What may stand between tags.
 constexpr std::string_view kSpace = " \t\r\n";
 

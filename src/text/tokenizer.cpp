@@ -39,9 +39,10 @@ struct Tokenizer::Stages : TokenizerFile {
     std::vector<AddedToken> normalized;
     for (AddedToken token : added_tokens) {
       size = std::max(size, token.id + 1);
-      added_by_content.emplace(token.content, token.id);
+      added_by_content.emplace(respelled.contains(token.id) ? respelled.at(token.id) : token.content,
+                               token.id);
       added_by_id.emplace(token.id, token);
-      if (token.normalized && normalizer) token.content = normalizer->apply({token.content}).text;
+      if (token.normalized && normalize) token.content = normalize({token.content}).text;
       (token.normalized ? normalized : raw).push_back(std::move(token));
     }
     raw_finder = AddedTokenFinder(std::move(raw));
@@ -57,7 +58,7 @@ struct Tokenizer::Stages : TokenizerFile {
     raw_finder.split(std::move(prompt), raw);
     std::vector<Segment> segments;
     for (Segment& part : raw) {
-      normalized_finder.split(normalizer ? normalizer->apply(part.prompt) : std::move(part.prompt), segments);
+      normalized_finder.split(normalize ? normalize(part.prompt) : std::move(part.prompt), segments);
       segments.back().token = part.token;
     }
     return segments;
@@ -140,6 +141,8 @@ std::string Tokenizer::decode(std::span<const Token> tokens) const {
 }
 
 std::string_view Tokenizer::bytes(Token token) const {
+  const auto respelled = stages_->respelled.find(token);
+  if (respelled != stages_->respelled.end()) return respelled->second;
   const auto added = stages_->added_by_id.find(token);
   if (added != stages_->added_by_id.end()) return added->second.content;
   const Vocabulary& vocabulary = stages_->model.vocabulary();
@@ -149,7 +152,8 @@ std::string_view Tokenizer::bytes(Token token) const {
 std::optional<Token> Tokenizer::find(std::string_view token_text) const {
   const auto added = stages_->added_by_content.find(token_text);
   if (added != stages_->added_by_content.end()) return added->second;
-  return stages_->model.vocabulary().find(token_text);
+  const std::optional<Token> token = stages_->model.vocabulary().find(token_text);
+  return token && stages_->respelled.contains(*token) && bytes(*token) != token_text ? std::nullopt : token;
 }
 
 bool Tokenizer::is_special(Token token) const {

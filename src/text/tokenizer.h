@@ -15,8 +15,8 @@ namespace ratoon {
 
 class TokenMemo;
 
-// A byte-level BPE tokenizer. It is immutable, so threads may share one, and copies are cheap.
-// Encoding never adds tokens of its own, such as a BOS. Invalid UTF-8 is an InputError.
+// A BPE tokenizer, byte-level or like Gemma's. It is immutable, so threads may share one, and copies are
+// cheap. Encoding never adds tokens of its own, such as a BOS. Invalid UTF-8 is an InputError.
 class Tokenizer {
  public:
   static Tokenizer load(const std::filesystem::path& tokenizer_json);

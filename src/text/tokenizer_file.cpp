@@ -1,11 +1,14 @@
 #include "text/tokenizer_file.h"
 
 #include <array>
+#include <bitset>
 #include <string>
+#include <unordered_set>
 #include <utility>
 
 #include "core/error.h"
 #include "core/json.h"
+#include "text/normalizer.h"
 #include "text/tokenizer_parts.h"
 #include "text/unicode.h"
 
@@ -18,9 +21,9 @@ constexpr std::string_view kByteLevelPattern =
 constexpr std::string_view kDigitPattern = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
 
 // Any sequence of normal forms equals a single one.
-std::optional<Normalizer> read_normalizer(const FilePart& field) {
+std::function<Prompt(const Prompt&)> read_normalizer(const FilePart& field) {
   const std::vector<FilePart> steps = steps_of(field, "normalizers");
-  if (steps.empty()) return std::nullopt;
+  if (steps.empty()) return {};
   NormalForm form;
   for (const FilePart& step : steps) {
     const std::string& type = step["type"].text();
@@ -29,7 +32,7 @@ std::optional<Normalizer> read_normalizer(const FilePart& field) {
     form.composed = type.ends_with('C');
     form.compatible |= type.starts_with("NFK");
   }
-  return Normalizer(form);
+  return [normalizer = Normalizer(form)](const Prompt& prompt) { return normalizer.apply(prompt); };
 }
 
 Pattern read_pattern(const FilePart& field) {
@@ -68,7 +71,7 @@ PreTokenizer read_pre_tokenizer(const FilePart& field) {
       has_bytes = true;
     }
   }
-  if (!has_bytes) fail("pre_tokenizer must end in ByteLevel: only byte-level BPE is supported");
+  if (!has_bytes) fail("pre_tokenizer must end in ByteLevel, unless model.byte_fallback is true");
   return pre_tokenizer;
 }
 
@@ -104,10 +107,71 @@ Bpe read_model(const FilePart& model) {
   return {std::move(vocabulary), merges, model["ignore_merges"].flag()};
 }
 
+// Marks and spaces change places, so no text reaches a spelling that has a space of its own.
+std::string piece_bytes(std::string_view spelling) {
+  std::string bytes;
+  while (!spelling.empty()) {
+    const std::string_view character = spelling.substr(0, character_at(spelling, 0).size);
+    bytes += character == kSpaceMark ? " " : character == " " ? kSpaceMark : character;
+    spelling.remove_prefix(character.size());
+  }
+  return bytes;
+}
+
+void check_piece_decoder(const FilePart& field) {
+  for (const FilePart& step : steps_of(field, "decoders")) {
+    const std::string& type = step["type"].text();
+    step["type"].require(type == "Replace" || type == "ByteFallback" || type == "Fuse",
+                         "Replace, ByteFallback, Fuse or Sequence");
+    if (type != "Replace") continue;
+    step["pattern"]["String"].require(step["pattern"]["String"].text() == kSpaceMark, kSpaceMark);
+    step["content"].require(step["content"].text() == " ", "one space");
+  }
+}
+
+// Gemma's file turns spaces into marks. Turning its marks into spaces gives the same ids, and a vocabulary of
+// plain text.
+TokenizerFile read_spaced_pieces(const FilePart& root) {
+  check_piece_steps(root);
+  check_piece_decoder(root["decoder"]);
+  const FilePart model = root["model"];
+  Vocabulary vocabulary = read_vocabulary(model["vocab"], piece_bytes);
+  std::vector<AddedToken> added = read_added_tokens(root["added_tokens"], model["vocab"].node);
+
+  std::map<Token, std::string> respelled;
+  const std::array<Token, 256> bytes = fallback_tokens(vocabulary);
+  for (std::size_t byte = 0; byte < bytes.size(); ++byte) respelled[bytes[byte]] = {static_cast<char>(byte)};
+  std::unordered_set<Token> specials;
+  for (const AddedToken& token : added) {
+    respelled[token.id] = without_space_marks({token.content}).text;
+    if (token.special) specials.insert(token.id);
+  }
+
+  // The special tokens are in the vocabulary, where merges could make them out of data.
+  std::vector<Bpe::Merge> merges = read_merges(model["merges"], vocabulary, piece_bytes);
+  std::erase_if(merges, [&](const Bpe::Merge& merge) { return specials.contains(merge.result); });
+  // The file takes a whole text as one word. Cutting it where no merge could cross changes no id, and lets
+  // prompts share the work on their beginning.
+  std::bitset<256> joins_space;
+  for (const Bpe::Merge& merge : merges) {
+    if (vocabulary[merge.right].starts_with(' '))
+      joins_space.set(static_cast<unsigned char>(vocabulary[merge.left].back()));
+  }
+
+  TokenizerFile file{without_space_marks,
+                     {},
+                     {std::move(vocabulary), merges, false},
+                     std::move(added),
+                     std::move(respelled)};
+  file.pre_tokenizer.cut_at_spaces(joins_space);
+  file.model.fall_back_to(bytes);
+  return file;
+}
+
 TokenizerFile read_parts(const FilePart& root) {
   const FilePart model = root["model"];
+  if (model["byte_fallback"].flag()) return read_spaced_pieces(root);
   check_model_options(model);
-  model["byte_fallback"].require(!model["byte_fallback"].flag(), "false: only byte-level BPE is supported");
   for (const FilePart& step : steps_of(root["decoder"], "decoders")) {
     step["type"].require(step["type"].text() == "ByteLevel", "ByteLevel");
   }

@@ -36,6 +36,10 @@ std::optional<std::pair<std::string_view, std::string_view>> halves_of(const Jso
   return std::nullopt;
 }
 
+void require_space_pattern(const FilePart& pattern) {
+  pattern["String"].require(pattern["String"].node == " ", "one space");
+}
+
 }  // namespace
 
 FilePart FilePart::operator[](const char* key) const {
@@ -80,6 +84,40 @@ void check_model_options(const FilePart& model) {
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
     model[affix].require(!model[affix] || model[affix].text().empty(), "empty");
   }
+}
+
+void check_piece_steps(const FilePart& root) {
+  const FilePart model = root["model"];
+  check_model_options(model);
+  model["byte_fallback"].require(model["byte_fallback"].flag(), "true, as in Gemma's tokenizer");
+  model["ignore_merges"].require(!model["ignore_merges"].flag(), "false");
+
+  const std::vector<FilePart> normalizers = steps_of(root["normalizer"], "normalizers");
+  if (normalizers.empty()) fail("normalizer must replace each space with {}, but is empty", kSpaceMark);
+  for (const FilePart& step : normalizers) {
+    step["type"].require(step["type"].text() == "Replace", "Replace");
+    require_space_pattern(step["pattern"]);
+    step["content"].require(step["content"].text() == kSpaceMark, kSpaceMark);
+  }
+  // Such a split does nothing, since no space is left.
+  for (const FilePart& step : steps_of(root["pre_tokenizer"], "pretokenizers")) {
+    step["type"].require(step["type"].text() == "Split", "Split");
+    require_space_pattern(step["pattern"]);
+    step["invert"].require(!step["invert"].flag(), "false");
+  }
+}
+
+std::array<Token, 256> fallback_tokens(const Vocabulary& vocabulary) {
+  std::array<Token, 256> tokens{};
+  for (std::size_t byte = 0; byte < tokens.size(); ++byte) {
+    const std::string name = fmt::format("<0x{:02X}>", byte);
+    auto token = vocabulary.find(name);
+    // The first Gemma's file has a tab in place of <0x09>.
+    if (!token) token = vocabulary.find(std::string(1, static_cast<char>(byte)));
+    if (!token) fail("model.vocab must hold a token for every byte, but lacks {}", name);
+    tokens[byte] = *token;
+  }
+  return tokens;
 }
 
 Vocabulary read_vocabulary(const FilePart& vocab, Spelling bytes_of) {

@@ -1,6 +1,7 @@
 // The parts of tokenizer.json that byte-level and SentencePiece-style files share.
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "core/json.h"
 #include "text/added_tokens.h"
 #include "text/bpe.h"
+#include "text/normalizer.h"
 
 namespace ratoon {
 
@@ -30,6 +32,11 @@ std::vector<FilePart> steps_of(const FilePart& field, const char* list);
 
 // Refuses any model but BPE without dropout and affixes.
 void check_model_options(const FilePart& model);
+
+// Refuses a SentencePiece-style file that does more to a text than Gemma's, which only marks its spaces.
+void check_piece_steps(const FilePart& root);
+// In such a file, the token for each byte of a character that has none.
+std::array<Token, 256> fallback_tokens(const Vocabulary& vocabulary);
 
 // The bytes for which the file's spelling of a token stands.
 using Spelling = std::string (*)(std::string_view);

@@ -2,10 +2,12 @@
 
 import json
 import random
+import re
 import time
 import unicodedata
 
 import pytest
+from checkpoints import gemma_tokenizer
 from hypothesis import given
 from hypothesis import strategies as st
 from text_probe import InputError, Probe, examples
@@ -111,13 +113,25 @@ FRAGMENTS = [
         "가",
     ],
     *["\u09c7", "\u09be", "\u0f73", "👩\u200d💻", "\ufe0f", "\ufeff", "\ufffd", "\U00011f04", "\U00011de0"],
+    *["▁", "▁▁", "<0x41>", "<bos>", "<end_of_turn>"],
     *SPECIAL,
     *(token.content for token in ADDED),
 ]
 texts = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=4), max_size=24).map("".join)
 
 
+def like_gemma():
+    """Some pieces hold a space inside them, and merges reach the spelling of a byte's token."""
+    words = [*FRAGMENTS[:30], "the refund", ". the", "    ", "<0x41"]
+    tokenizer = gemma_tokenizer(words).backend_tokenizer
+    tokenizer.add_special_tokens(SPECIAL)
+    tokenizer.add_tokens([*ADDED, AddedToken("e the", normalized=True)])
+    return tokenizer
+
+
 def train(name):
+    if name == "gemma":
+        return like_gemma()
     tokenizer = Tokenizer(models.BPE(ignore_merges=name == "llama3"))
     tokenizer.normalizer, tokenizer.pre_tokenizer = RECIPES[name]
     tokenizer.decoder = decoders.ByteLevel()
@@ -137,7 +151,7 @@ def probe(build):
         yield probe
 
 
-@pytest.fixture(scope="module", params=[*RECIPES, "real_smollm2", "tiny_qwen36"])
+@pytest.fixture(scope="module", params=[*RECIPES, "gemma", "real_smollm2", "tiny_qwen36"])
 def tokenizer_file(request, tmp_path_factory):
     if request.param == "real_smollm2":
         return request.getfixturevalue("real_checkpoint") / "tokenizer.json"
@@ -170,6 +184,8 @@ def test_generated_text(probe, tokenizer_file):
         assert [probe(encode=prompt) for prompt in prompts] == expected
         assert probe(encode_all=prompts) == expected
         assert probe(encode_plain=prompts[0]) == ids(reference, prompts[0], plain=True)
+        if reference.model.byte_fallback:
+            assert probe(decode=expected[0]) == reference.decode(expected[0], skip_special_tokens=False)
 
     check()
 
@@ -180,7 +196,13 @@ def test_decoding_any_tokens(probe, tokenizer_file):
     # Most of the first 300 tokens are single bytes, which make broken characters.
     for limit in [300, reference.get_vocab_size(with_added_tokens=False)] * 100:
         tokens = [draw.randrange(limit) for _ in range(12)] + ids(reference, "<|im_end|>")
-        assert probe(decode=tokens) == reference.decode(tokens, skip_special_tokens=False)
+        if reference.model.byte_fallback:
+            # `tokenizers` gives up a whole run of byte tokens if one is broken, which a stream could not do.
+            pieces = [reference.id_to_token(token).replace("▁", " ") for token in tokens]
+            parts = [bytes.fromhex(p[3:5]) if re.fullmatch("<0x..>", p) else p.encode() for p in pieces]
+            assert probe(decode=tokens) == b"".join(parts).decode(errors="replace")
+        else:
+            assert probe(decode=tokens) == reference.decode(tokens, skip_special_tokens=False)
 
 
 @pytest.mark.parametrize("name", ["qwen3_5", "prefix_space"])
@@ -195,7 +217,7 @@ def test_characters_from_all_of_unicode(probe, tmp_path, name):
         assert probe(encode=text) == ids(reference, text)
 
 
-@pytest.mark.parametrize("name", ["qwen2", "smollm2"])
+@pytest.mark.parametrize("name", ["qwen2", "smollm2", "gemma"])
 def test_long_runs_take_linear_time(probe, tmp_path, name):
     train(name).save(str(tmp_path / "tokenizer.json"))
     reference = load(probe, tmp_path / "tokenizer.json")
@@ -219,6 +241,22 @@ def test_whole_words_skip_merges_only_if_asked(probe, tmp_path):
     assert lengths[0] == 1 < lengths[1]
 
 
+def test_merges_do_not_make_a_special_token_out_of_data(probe, tmp_path):
+    gemma_tokenizer(["<bos>"]).backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    reference = load(probe, tmp_path / "tokenizer.json")
+    assert probe(encode="<bos>") == [2]
+    assert [reference.id_to_token(token) for token in probe(encode_plain="<bos>")] == ["<bos", ">"]
+
+
+def test_a_decoder_that_gemmas_lacks_is_refused(probe, tmp_path):
+    tokenizer = like_gemma()
+    for decoder, message in [(decoders.Strip(" ", 1), 'not "Strip"'), (decoders.Replace("_", " "), "be ▁")]:
+        tokenizer.decoder = decoder
+        tokenizer.save(str(tmp_path / "tokenizer.json"))
+        with pytest.raises(InputError, match=f"decoder.*{message}"):
+            probe(tokenizer=tmp_path / "tokenizer.json")
+
+
 def split_on(expression, behavior="Isolated"):
     return {"type": "Split", "pattern": {"Regex": expression}, "behavior": behavior, "invert": False}
 
@@ -232,7 +270,7 @@ def qwen_text():
     ("path", "value", "message"),
     [
         (["model", "type"], "Unigram", 'model.type must be BPE, not "Unigram"'),
-        (["model", "byte_fallback"], True, "model.byte_fallback must be false"),
+        (["model", "byte_fallback"], True, 'normalizer.type must be Replace, not "NFC"'),
         (["model", "dropout"], 0.1, "model.dropout must be null, not 0.1"),
         (["model", "end_of_word_suffix"], "</w>", "model.end_of_word_suffix must be empty"),
         (["model", "vocab"], [], "model.vocab must be an object, not a list"),
