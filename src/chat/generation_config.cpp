@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "models/architecture.h"
 #include "text/chat_template.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -53,6 +54,10 @@ DecodeDefaults read_decode_defaults(const Pretrained& checkpoint) {
   const auto unsayable = [&](Token token) { return token >= checkpoint.architecture->vocab_size(); };
   if (std::ranges::all_of(defaults.end_tokens, unsayable))
     defaults.end_tokens = fallback_end_tokens(checkpoint);
+  // Fine-tunes of Gemma's base models often leave it out, and would talk on past their turn.
+  const std::optional<Token> turn_end = checkpoint.tokenizer.find(tags::kTurnEnd);
+  if (turn_end && std::ranges::count(defaults.end_tokens, *turn_end) == 0)
+    defaults.end_tokens.push_back(*turn_end);
   std::erase_if(defaults.end_tokens, unsayable);
   return defaults;
 }

@@ -8,6 +8,7 @@
 #include "decide/answers.h"
 #include "decide/calibration.h"
 #include "pretrained/pretrained.h"
+#include "text/reply_tags.h"
 
 namespace ratoon {
 namespace {
@@ -27,6 +28,11 @@ bool has_system_role(const ChatTemplate& chat_template) {
   } catch (const InputError&) {
     return false;
   }
+}
+
+std::optional<Token> end_of_answer(const Tokenizer& tokenizer, const ChatTemplate& chat_template) {
+  const std::optional<Token> turn_end = tokenizer.find(tags::kTurnEnd);
+  return turn_end ? turn_end : tokenizer.find(chat_template.eos_token());
 }
 
 void check_length(const Query& query, const std::string& name, const ScoringTask& task,
@@ -58,7 +64,7 @@ int shared_start(std::span<const Token> tokens, std::span<const ScoringTask> tas
 Prompter::Prompter(Tokenizer tokenizer, ChatTemplate chat_template, int vocab_size)
     : tokenizer_(std::move(tokenizer)),
       chat_template_(std::move(chat_template)),
-      encoder_(tokenizer_, tokenizer_.find(chat_template_.eos_token())),
+      encoder_(tokenizer_, end_of_answer(tokenizer_, chat_template_)),
       has_system_role_(has_system_role(chat_template_)),
       vocab_size_(vocab_size) {
   constexpr std::string_view kProbe = "Does this arrive?";

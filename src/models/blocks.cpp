@@ -13,14 +13,46 @@ MlpWeights::MlpWeights(Loader& load, const DecoderConfig& c, const std::string& 
       down(load.matrix({layer + ".mlp.down_proj", c.width}, c.mlp_width, bias)) {}
 
 // A token reads only one row of the embedding, so quantising it would gain no speed.
-TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module)
-    : head_module{"lm_head", c.vocab} {
+TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module,
+                             const std::string& head_name)
+    : head_module{head_name, c.vocab} {
   const Loader::Part input{.name = embedding_module, .outputs = c.vocab, .encoding = Encoding::plain};
   const bool tied = c.tied_head && !load.differs(head_module, input, c.width);
   if (tied) head_module.name = embedding_module;
   embedding = load.matrix(input, c.width);
   head =
       tied && load.format_of(head_module, c.width).is_plain() ? embedding : load.matrix(head_module, c.width);
+}
+
+AttentionSpec causal_sites(SiteSpec site, const std::string& kv_format, int few_rows) {
+  site.causal = site.share_q = true;
+  if (!kv_format.empty()) site.extra["kv_format"] = kv_format;
+  AttentionSpec spec;
+  spec.add_site("self", site);
+  site.max_q_seq = few_rows;
+  site.kv_site = "self";
+  site.extra["split_keys"] = "true";
+  return spec.add_site("few", site);
+}
+
+void store_heads(Runtime& run, Tensor qkv, const AttentionWeights& weights, float epsilon, Tensor angles,
+                 std::string_view site_name, int layer, Indices kv_rows) {
+  const SiteSpec& site = run.attention.spec().site(site_name);
+  const Tensor q = qkv.slice_cols(0, site.num_q_heads * site.head_dim);
+  const Tensor k = qkv.slice_cols(q.cols, site.num_kv_heads * site.head_dim);
+  if (weights.q_norm) {
+    run.ops.rms_norm(q, weights.q_norm, epsilon, q);
+    run.ops.rms_norm(k, weights.k_norm, epsilon, k);
+  }
+  const SlotTensors slots = slot_tensors(site, run.attention.get_slot_ptrs(site_name, layer), qkv.type);
+  if (is_quantised(site)) {
+    run.device.rotate(qkv.slice_cols(0, q.cols + k.cols), site.head_dim, angles);
+    run.device.copy_rows(q, {}, slots.q, {});
+    store_kv(run.device, site, k, qkv.slice_cols(q.cols + k.cols, k.cols), slots, kv_rows);
+  } else {
+    run.ops.rope(qkv.slice_cols(0, q.cols + 2 * k.cols), angles,
+                 {slots.q.top(qkv.rows), slots.k, slots.v, site.head_dim, kv_rows});
+  }
 }
 
 Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest, int few_rows)
@@ -38,15 +70,7 @@ Blocks::Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan,
       mixed_codes_(load.code_room(plan.rows, std::max(widest, c_.mlp_width))) {}
 
 AttentionSpec Blocks::attention_spec(int layers, int kv_rows, const std::string& kv_format) const {
-  SiteSpec site{layers, c_.heads, c_.kv_heads, c_.head_dim, max_rows_, kv_rows};
-  site.causal = site.share_q = true;
-  if (!kv_format.empty()) site.extra["kv_format"] = kv_format;
-  AttentionSpec spec;
-  spec.add_site("self", site);
-  site.max_q_seq = few_rows_;
-  site.kv_site = "self";
-  site.extra["split_keys"] = "true";
-  return spec.add_site("few", site);
+  return causal_sites({layers, c_.heads, c_.kv_heads, c_.head_dim, max_rows_, kv_rows}, kv_format, few_rows_);
 }
 
 Tensor Blocks::projected(int rows, const Stack& stack) const {
@@ -61,22 +85,7 @@ void Blocks::embed(Runtime& run, const Matrix& embedding, const PassInputs& pass
 Tensor Blocks::store_qkv(Runtime& run, const AttentionWeights& weights, int layer, const PassInputs& pass) {
   const Tensor all = projected(pass.rows(), weights.qkv);
   run.device.linears(hidden(run, all.rows, weights.qkv), weights.qkv, all);
-  const Tensor q = all.slice_cols(0, c_.q_width());
-  const Tensor k = all.slice_cols(q.cols, c_.kv_width());
-  if (weights.q_norm) {
-    run.ops.rms_norm(q, weights.q_norm, c_.epsilon, q);
-    run.ops.rms_norm(k, weights.k_norm, c_.epsilon, k);
-  }
-  const SiteSpec& site = run.attention.spec().site(site_for(pass));
-  const SlotTensors slots = slot_tensors(site, run.attention.get_slot_ptrs(site_for(pass), layer), all.type);
-  if (is_quantised(site)) {
-    run.device.rotate(all.slice_cols(0, q.cols + k.cols), c_.head_dim, angles_);
-    run.device.copy_rows(q, {}, slots.q, {});
-    store_kv(run.device, site, k, all.slice_cols(q.cols + k.cols, k.cols), slots, pass.kv_rows);
-  } else {
-    run.ops.rope(all.slice_cols(0, q.cols + 2 * k.cols), angles_,
-                 {slots.q.top(all.rows), slots.k, slots.v, c_.head_dim, pass.kv_rows});
-  }
+  store_heads(run, all, weights, c_.epsilon, angles_, site_for(pass), layer, pass.kv_rows);
   return all;
 }
 

@@ -22,22 +22,32 @@ struct MlpWeights {
 };
 
 struct TokenMatrices {
-  TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module);
+  TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module,
+                const std::string& head_name = "lm_head");
 
   Loader::Part head_module;
   Matrix embedding, head;
 };
 
+// Causal attention has two sites of this shape over the same keys and values. The one for up to `few_rows`
+// splits long sequences, which fills a GPU but costs a launch for each layer.
+AttentionSpec causal_sites(SiteSpec site, const std::string& kv_format, int few_rows);
+inline const char* causal_site(const PassInputs& pass, int few_rows) {
+  return pass.rows() <= few_rows ? "few" : "self";
+}
+
+// From rows that start with Q, K and V to a layer's slots, through any norms of the heads and the rotation.
+void store_heads(Runtime& run, Tensor qkv, const AttentionWeights& weights, float epsilon, Tensor angles,
+                 std::string_view site_name, int layer, Indices kv_rows);
+
 // A pass's activations, and the steps of a layer on them.
 class Blocks {
  public:
   // `widest` is the most outputs of a product that reads the hidden state, the MLP's aside.
-  // A pass of up to `few_rows` splits long sequences, which fills a GPU but costs a launch for each layer.
   Blocks(Loader& load, const DecoderConfig& config, const ModelPlan& plan, int widest, int few_rows);
 
-  // Self-attention has two sites over the same keys and values, one of them for few rows.
   AttentionSpec attention_spec(int layers, int kv_rows, const std::string& kv_format) const;
-  const char* site_for(const PassInputs& pass) const { return pass.rows() <= few_rows_ ? "few" : "self"; }
+  const char* site_for(const PassInputs& pass) const { return causal_site(pass, few_rows_); }
 
   Tensor residual(int rows) const { return residual_.top(rows); }
   // The normalised state that a block reads, and then the block's output.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "checkpoint/config.h"
@@ -14,6 +15,9 @@ struct DecoderConfig {
     int positions = 32768;
     int head_dim = 0;  // 0 divides the width among the heads
     double rotary_share = 1;
+    std::optional<int> vocab, layers, width, mlp_width, heads, kv_heads;
+    bool tied_head = false;
+    bool gelu = false;  // in place of SiLU
   };
 
   DecoderConfig(const Config& config, const Defaults& defaults);

@@ -5,6 +5,7 @@
 // One for each file that defines an architecture.
 namespace ratoon {
 
+std::shared_ptr<const Architecture> read_gemma3(const Config& config);
 std::shared_ptr<const Architecture> read_llama(const Config& config);
 std::shared_ptr<const Architecture> read_qwen3_5(const Config& config);
 

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "device/slots.h"
-
 namespace ratoon {
 namespace {
 
@@ -13,44 +11,82 @@ std::vector<float> gemma_frequencies(int head_dim) {
   return frequencies;
 }
 
+std::string local_twin(const std::string& site) { return site + "_local"; }
+
 }  // namespace
+
+Gemma::Rotation::Rotation(Loader& load, std::span<const float> values, int max_rows)
+    : frequencies(load.constant(values)),
+      angles(load.scratch(max_rows, 2 * frequencies.cols, DType::float32)) {}
 
 Gemma::Gemma(Loader& load, const GemmaShape& shape, const std::string& name, int max_rows, Result result)
     : s_(shape),
       result_(result),
-      frequencies_(load.constant(gemma_frequencies(s_.head_dim))),
-      angles_(load.scratch(max_rows, s_.head_dim, DType::float32)),
+      global_(load, s_.gemma3 ? s_.gemma3->global_frequencies : gemma_frequencies(s_.head_dim), max_rows),
       residual_(load.scratch(max_rows, s_.width)),
       hidden_(load.scratch(max_rows, s_.width)),
       qkv_(load.scratch(max_rows, s_.q_width() + 2 * s_.kv_width())),
       gate_up_(load.scratch(max_rows, 2 * s_.mlp_width)),
       gated_(load.scratch(max_rows, s_.mlp_width)) {
+  if (s_.gemma3) local_.emplace(load, s_.gemma3->local_frequencies, max_rows);
+  const auto gemma3_norm = [&](const std::string& module, int size) {
+    return s_.gemma3 ? load.vector(module + ".weight", size, /*offset=*/1) : OwnedTensor();
+  };
   for (int i = 0; i < s_.layers; ++i) {
     const std::string layer = name + ".layers." + std::to_string(i);
     const std::string attn = layer + ".self_attn.";
     Layer& w = layers_.emplace_back();
     norm_names_.push_back(layer + ".input_layernorm");
-    w.qkv = load.stack(
+    w.attention.qkv = load.stack(
         {{attn + "q_proj", s_.q_width()}, {attn + "k_proj", s_.kv_width()}, {attn + "v_proj", s_.kv_width()}},
         s_.width);
+    w.attention.q_norm = gemma3_norm(attn + "q_norm", s_.head_dim);
+    w.attention.k_norm = gemma3_norm(attn + "k_norm", s_.head_dim);
     if (result == Result::keys_and_values && i + 1 == s_.layers) return;
-    w.output = load.matrix({attn + "o_proj", s_.width}, s_.q_width());
-    norm_names_.push_back(layer + ".post_attention_layernorm");
+    w.attention.output = load.matrix({attn + "o_proj", s_.width}, s_.q_width());
+    // The first Gemma gives this name to the norm before the MLP.
+    w.after_attention = gemma3_norm(layer + ".post_attention_layernorm", s_.width);
+    norm_names_.push_back(layer + (s_.gemma3 ? ".pre_feedforward_layernorm" : ".post_attention_layernorm"));
     w.gate_up = load.stack({{layer + ".mlp.gate_proj", s_.mlp_width}, {layer + ".mlp.up_proj", s_.mlp_width}},
                            s_.width);
     w.down = load.matrix({layer + ".mlp.down_proj", s_.width}, s_.mlp_width);
+    w.after_mlp = gemma3_norm(layer + ".post_feedforward_layernorm", s_.width);
   }
   norm_names_.push_back(name + ".norm");
+}
+
+std::vector<Modulation> Gemma::fixed_norms(Loader& load) {
+  std::vector<Modulation> norms;
+  norms.reserve(norm_names_.size());
+  for (const std::string& name : norm_names_)
+    norms.push_back({norms_.emplace_back(load.vector(name + ".weight", s_.width, /*offset=*/1))});
+  return norms;
 }
 
 SiteSpec Gemma::site(int kv_rows) const {
   SiteSpec site{s_.layers, s_.heads, s_.kv_heads, s_.head_dim, residual_.rows, kv_rows};
   site.share_q = true;
+  if (s_.gemma3) site.scale = s_.gemma3->score_scale;
   return site;
 }
 
+void Gemma::add_local_site(AttentionSpec& spec, const std::string& site) const {
+  if (!has_window()) return;
+  SiteSpec twin = spec.site(site);
+  if (twin.kv_site.empty()) twin.kv_site = site;
+  twin.sliding_window = s_.gemma3->window->before;
+  twin.window_right = s_.gemma3->window->after;
+  spec.add_site(local_twin(site), twin);
+}
+
+void Gemma::plan(Runtime& run, const std::string& site, std::span<const AttentionSpan> spans) const {
+  run.attention.plan(site, spans, run.device.stream());
+  if (has_window()) run.attention.plan(local_twin(site), spans, run.device.stream());
+}
+
 void Gemma::place(Runtime& run, const PassInputs& pass) const {
-  run.device.rotary_angles(pass.positions, frequencies_, angles_.top(pass.rows()));
+  run.device.rotary_angles(pass.positions, global_.frequencies, global_.angles.top(pass.rows()));
+  if (local_) run.device.rotary_angles(pass.positions, local_->frequencies, local_->angles.top(pass.rows()));
 }
 
 Tensor Gemma::advance(Runtime& run, const char* site, const PassInputs& pass,
@@ -62,24 +98,28 @@ Tensor Gemma::advance(Runtime& run, const char* site, const PassInputs& pass,
   // Adds the result of the block before, which is in `h`, and leaves there the input of the next.
   const auto add_and_norm = [&](int i) {
     run.device.modulated_norm(x, i > 0 ? h : Tensor(), i > 0 ? norms[i - 1].gate : Tensor(), norms[i],
-                              Norm::root_mean_square, 1e-6F, h);
+                              Norm::root_mean_square, s_.epsilon, h);
+  };
+  const auto end_block = [&](const Tensor& input, const Matrix& w, const Tensor& norm) {
+    run.device.linear(input, w, h);
+    if (norm) run.device.modulated_norm(h, {}, {}, {norm}, Norm::root_mean_square, s_.epsilon, h);
   };
   for (int i = 0; i < s_.layers; ++i) {
     const Layer& layer = layers_[i];
-    const SlotTensors slots =
-        slot_tensors(run.attention.spec().site(site), run.attention.get_slot_ptrs(site, i), x.type);
+    const bool local = s_.gemma3 && s_.gemma3->local[i];
+    const std::string own_site = local && has_window() ? local_twin(site) : site;
     add_and_norm(2 * i);
-    run.device.linears(h, layer.qkv, qkv_.top(rows));
-    run.ops.rope(qkv_.top(rows), angles_, {slots.q.top(rows), slots.k, slots.v, s_.head_dim, pass.kv_rows});
+    run.device.linears(h, layer.attention.qkv, qkv_.top(rows));
+    store_heads(run, qkv_.top(rows), layer.attention, s_.epsilon, local ? local_->angles : global_.angles,
+                own_site, i, pass.kv_rows);
     if (result_ == Result::keys_and_values && i + 1 == s_.layers) return {};
-    const Tensor attended{run.attention.run(site, i, pass.spans, run.device.stream()), x.type, rows,
-                          s_.q_width()};
-    run.device.linear(attended, layer.output, h);
+    end_block({run.attention.run(own_site, i, pass.spans, run.device.stream()), x.type, rows, s_.q_width()},
+              layer.attention.output, layer.after_attention);
     add_and_norm(2 * i + 1);
     run.device.linears(h, layer.gate_up, both);
     run.device.gelu(both.slice_cols(0, s_.mlp_width), both.slice_cols(s_.mlp_width, s_.mlp_width),
                     gated_.top(rows));
-    run.device.linear(gated_.top(rows), layer.down, h);
+    end_block(gated_.top(rows), layer.down, layer.after_mlp);
   }
   add_and_norm(2 * s_.layers);
   return h;

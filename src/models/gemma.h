@@ -1,13 +1,12 @@
 #pragma once
 
-#include "models/loader.h"
-#include "models/model.h"
-#include "models/pi_config.h"
+#include "models/blocks.h"
+#include "models/gemma_config.h"
 
 namespace ratoon {
 
-// Gemma's layers, on rows that the caller has embedded. The norms are the caller's too, since they may change
-// with time.
+// The layers of Gemma or Gemma 3, on rows that the caller has embedded. The norms before the blocks are the
+// caller's too, since they may change with time.
 class Gemma {
  public:
   enum class Result { final_states, keys_and_values };
@@ -16,9 +15,17 @@ class Gemma {
 
   // The modules of the norms that `advance` takes, in its order.
   const std::vector<std::string>& norm_names() const { return norm_names_; }
+  // Those norms, where they are plain weights. They last as long as this does.
+  std::vector<Modulation> fixed_norms(Loader& load);
+
   SiteSpec site(int kv_rows) const;
+  // If there is a window, gives one of the spec's sites a twin for the local layers, over the same keys.
+  void add_local_site(AttentionSpec& spec, const std::string& site) const;
+  // Plans a site and any twin.
+  void plan(Runtime& run, const std::string& site, std::span<const AttentionSpan> spans) const;
 
   Tensor residual(int rows) const { return residual_.top(rows); }
+  Tensor final_states(int rows) const { return hidden_.top(rows); }
   // Works out the rotations for the passes that follow.
   void place(Runtime& run, const PassInputs& pass) const;
   // From `residual` to the result. Returns the final states, if those are it.
@@ -27,15 +34,26 @@ class Gemma {
 
  private:
   struct Layer {
-    Stack qkv, gate_up;
-    Matrix output, down;
+    AttentionWeights attention;
+    Stack gate_up;
+    Matrix down;
+    OwnedTensor after_attention, after_mlp;  // Gemma 3's norms
   };
+  struct Rotation {
+    Rotation(Loader& load, std::span<const float> values, int max_rows);
+    OwnedTensor frequencies, angles;
+  };
+
+  bool has_window() const { return s_.gemma3 && s_.gemma3->window; }
 
   GemmaShape s_;
   Result result_;
   std::vector<Layer> layers_;
   std::vector<std::string> norm_names_;
-  OwnedTensor frequencies_, angles_, residual_, hidden_, qkv_, gate_up_, gated_;
+  std::vector<OwnedTensor> norms_;
+  Rotation global_;
+  std::optional<Rotation> local_;
+  OwnedTensor residual_, hidden_, qkv_, gate_up_, gated_;
 };
 
 }  // namespace ratoon

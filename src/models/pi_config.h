@@ -1,24 +1,24 @@
 #pragma once
 
+#include "models/gemma_config.h"
+
 namespace ratoon {
 
 // The defaults in this file are those of the released models.
 struct SiglipShape {
   int layers = 27, width = 1152, mlp_width = 4304, heads = 16, patch = 14, side = 224;
+  int pool = 1;  // each square of so many patches a side is averaged
 
   int patches() const { return (side / patch) * (side / patch); }
+  int tokens() const { return patches() / (pool * pool); }
 };
 
-struct GemmaShape {
-  int layers = 18, width = 2048, mlp_width = 16384, heads = 8, kv_heads = 1, head_dim = 256;
+inline constexpr int kMostSteps = 100;
 
-  int q_width() const { return heads * head_dim; }
-  int kv_width() const { return kv_heads * head_dim; }
-};
-
-// Pi0 or Pi0.5. Its tensors have openpi's PyTorch names, with these in place of the long beginnings:
+// Pi0, Pi0.5, or with Gemma 3 the shape of Pi0.6. Its tensors have openpi's PyTorch names, with these in
+// place of the long beginnings:
 //   vision.      embeddings.*, encoder.layers.N.* and post_layernorm
-//   projector
+//   projector    which with Gemma 3 has no bias, and follows projector_norm
 //   language.    embed_tokens and layers.N.*
 //   expert.      layers.N.* and norm
 // The heads keep their names, such as action_in_proj.

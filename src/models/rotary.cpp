@@ -33,7 +33,11 @@ std::vector<float> rotary_frequencies(const Config& config, int head_dim, double
   if (share == 1 && turned != head_dim) place.refuse(share_key, "must be 1");
   const int size = static_cast<int>(std::min<double>(turned, head_dim));
   if (size == 0 || size % 8 != 0) place.refuse(share_key, "must turn a multiple of 8 elements of each head");
-  const double base = rope.number("rope_theta", config.number("rope_theta", 10000));
+  return frequencies_of(rope, config.number("rope_theta", 10000), size);
+}
+
+std::vector<float> frequencies_of(const Config& rope, double base, int size) {
+  base = rope.number("rope_theta", base);
   std::vector<float> frequencies(size / 2);
   for (int i = 0; i < size / 2; ++i) {
     // Rounded to float at each step, as they were in training.
@@ -44,8 +48,11 @@ std::vector<float> rotary_frequencies(const Config& config, int head_dim, double
   const std::string type = rope.text(type_key, "default");
   if (type == "llama3") {
     stretch_like_llama3(rope, frequencies);
+  } else if (type == "linear") {
+    const auto factor = static_cast<float>(rope.number("factor"));
+    for (float& frequency : frequencies) frequency /= factor;
   } else if (type != "default") {
-    rope.refuse(type_key, "must be a supported kind of RoPE: default or llama3");
+    rope.refuse(type_key, "must be a supported kind of RoPE: default, linear or llama3");
   }
   return frequencies;
 }

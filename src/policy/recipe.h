@@ -40,6 +40,6 @@ struct Recipe {
   std::vector<std::string> warnings;
 };
 
-inline constexpr int kMostViews = 16, kMostPromptTokens = 2048, kLongestChunk = 1024, kMostSteps = 100;
+inline constexpr int kMostViews = 16, kMostPromptTokens = 2048, kLongestChunk = 1024;
 
 }  // namespace ratoon

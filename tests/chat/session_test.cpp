@@ -170,7 +170,7 @@ TEST_P(Sessions, TheFiveGates) {
 }
 
 TEST_P(Sessions, ASeedGivesTheSameReplyForAnyNumberOfDrafts) {
-  for (const Tiny kind : {Tiny::dense, Tiny::hybrid}) {
+  for (const Tiny kind : {Tiny::dense, Tiny::hybrid, Tiny::windowed}) {
     for (const KvCache format : kFormats) {
       // The reply crosses position 128, where a GPU splits the keys.
       const Tokens prompt = some_tokens(110);
@@ -339,7 +339,8 @@ TEST_P(Sessions, AnyHistoryEqualsAColdRun) {
   for (const auto& [kind, format] : {std::pair{Tiny::dense, KvCache::automatic},
                                      {Tiny::hybrid, KvCache::automatic},
                                      {Tiny::hybrid, KvCache::fp8},
-                                     {Tiny::hybrid, KvCache::tq4}}) {
+                                     {Tiny::hybrid, KvCache::tq4},
+                                     {Tiny::windowed, KvCache::automatic}}) {
     const EngineOptions chosen = options(400, format);
     const Host model = host(kind, chosen);
     PlainLoop cold(kind, chosen);

@@ -52,24 +52,26 @@ class Branches : public test::OnTarget {
 RATOON_ON_EVERY_TARGET(Branches);
 
 TEST_P(Branches, EveryWayOfComputingAgrees) {
-  Tasks tasks = branching(70, {40, 3, 16, 65, 1, 17});
-  tasks[2].candidates = {{5, 6, 7}, {5, 6, 8}, {5, 1}, {2}};
-  const auto shared = engine();
-  const Scoring wanted = score_tasks(*shared, tasks, {.label_mass = true});
-  for (DecideOptions options : std::vector<DecideOptions>{
-           {.mode = DecideMode::independent},
-           {.shared_attention = SharedAttention::off},
-           {.shared_attention = SharedAttention::off, .branch_batch_size = 2},
-           {.shared_attention = SharedAttention::on, .branch_batch_size = 4, .length_aware = false},
-           {.specialize_short = false},
-       }) {
-    options.label_mass = true;
-    EXPECT_THAT(numbers(score_tasks(*shared, tasks, options)), same_as(wanted));
+  for (const Tiny kind : {Tiny::dense, Tiny::windowed}) {
+    Tasks tasks = branching(70, {40, 3, 16, 65, 1, 17});
+    tasks[2].candidates = {{5, 6, 7}, {5, 6, 8}, {5, 1}, {2}};
+    const auto shared = engine(2, 0, 2, kind);
+    const Scoring wanted = score_tasks(*shared, tasks, {.label_mass = true});
+    for (DecideOptions options : std::vector<DecideOptions>{
+             {.mode = DecideMode::independent},
+             {.shared_attention = SharedAttention::off},
+             {.shared_attention = SharedAttention::off, .branch_batch_size = 2},
+             {.shared_attention = SharedAttention::on, .branch_batch_size = 4, .length_aware = false},
+             {.specialize_short = false},
+         }) {
+      options.label_mass = true;
+      EXPECT_THAT(numbers(score_tasks(*shared, tasks, options)), same_as(wanted));
+    }
+    std::ranges::reverse(tasks);
+    Scoring reversed = score_tasks(*engine(1, 0, 2, kind), tasks, {.label_mass = true});
+    std::ranges::reverse(reversed.scores);
+    EXPECT_THAT(numbers(reversed), same_as(wanted));
   }
-  std::ranges::reverse(tasks);
-  Scoring reversed = score_tasks(*engine(1), tasks, {.label_mass = true});
-  std::ranges::reverse(reversed.scores);
-  EXPECT_THAT(numbers(reversed), same_as(wanted));
 }
 
 TEST_P(Branches, AHybridsBranchesStartFromThePrefixsState) {

@@ -148,6 +148,8 @@ TEST_P(Operations, ModulatedNorms) {
         wanted.push_back((first[i] - mean) / std::sqrt(variance + 0.25) * weight[i] + bias[i]);
     }
     expect_close(read(inout), wanted, 1.1);
+    device_->modulated_norm(sum, {}, {}, {row(weight), full ? row(bias) : OwnedTensor()}, kind, 0.25F, sum);
+    EXPECT_EQ(read(sum), read(inout));
   }
 }
 

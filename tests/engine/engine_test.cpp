@@ -40,16 +40,18 @@ class Engines : public test::OnTarget {
 RATOON_ON_EVERY_TARGET(Engines);
 
 TEST_P(Engines, AgreeWithTheCpuInFloat32HoweverThePromptIsSplit) {
-  const auto engine = tiny_engine(options());
-  const std::vector<double> whole = predict(*engine, 90);
-  EXPECT_THAT(whole, near(predict(*tiny_engine({.device = "cpu", .threads = 1}), 90)));
-  double total = 0;
-  for (const double value : whole) total += std::exp(value);
-  EXPECT_NEAR(total, 1, 1e-5);
-  EXPECT_EQ(predict(*engine, 90), whole);
-  const std::vector<double> split = predict(*engine, 90, 7);
-  EXPECT_THAT(split, near(whole));
-  if (on_cpu() || dtype() == DType::float32) EXPECT_EQ(split, whole);
+  for (const test::Tiny kind : {test::Tiny::dense, test::Tiny::windowed}) {
+    const auto engine = tiny_engine(options(), 2, kind);
+    const std::vector<double> whole = predict(*engine, 90);
+    EXPECT_THAT(whole, near(predict(*tiny_engine({.device = "cpu", .threads = 1}, 2, kind), 90)));
+    double total = 0;
+    for (const double value : whole) total += std::exp(value);
+    EXPECT_NEAR(total, 1, 1e-5);
+    EXPECT_EQ(predict(*engine, 90), whole);
+    const std::vector<double> split = predict(*engine, 90, 7);
+    EXPECT_THAT(split, near(whole));
+    if (on_cpu() || dtype() == DType::float32) EXPECT_EQ(split, whole);
+  }
 }
 
 TEST_P(Engines, AKernelThatCannotBeLaunchedFallsBackForGood) {

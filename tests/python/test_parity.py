@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from checkpoints import HYBRID, seeded_checkpoint
+from checkpoints import GEMMA3, HYBRID, seeded_checkpoint
 from reference import QUESTIONS, assert_matches, decide, load, log_probabilities, require_device
 
 LLAMA3 = {
@@ -24,9 +24,11 @@ MODELS = {
         "tie_word_embeddings": True,
         "stored": "float16",
     },
+    "linear_rope": {"family": "llama", "rope_parameters": {"rope_type": "linear", "factor": 3.0}},
     "qwen2": {"family": "qwen2", "stored": "bfloat16", "shard": "100KB", "rms_norm_eps": 1e-3},
     "qwen3": {"family": "qwen3", "head_dim": 48, "num_key_value_heads": 1, "tie_word_embeddings": True},
     "qwen3_5": HYBRID,
+    "gemma3": GEMMA3 | {"rms_norm_eps": 1e-3},
 }
 
 
@@ -122,7 +124,7 @@ def test_a_stored_head_wins_over_a_config_that_ties_it(ratoon, models, tmp_path)
     [
         (
             {"model_type": "mamba"},
-            'model_type must be a supported architecture: llama, qwen2, qwen3 or qwen3_5, not "mamba"',
+            "model_type must be a supported architecture: gemma3, llama, qwen2, qwen3 or qwen3_5, not",
         ),
         ({"architectures": ["Qwen2ForSequenceClassification"]}, "architectures must name a language model"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config.quant_method must be"),
@@ -165,6 +167,18 @@ FULL_SIZE = {
         "num_attention_heads": 12,
         "num_key_value_heads": 2,
         "tie_word_embeddings": True,
+    },
+    "six layers of Gemma 3 4B": GEMMA3
+    | {
+        "vocab_size": 262208,
+        "hidden_size": 2560,
+        "intermediate_size": 10240,
+        "num_hidden_layers": 6,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 4,
+        "head_dim": 256,
+        "query_pre_attn_scalar": 256,
+        "sliding_window": 128,
     },
     "four layers of Qwen3.6-27B": HYBRID
     | {

@@ -357,7 +357,7 @@ TEST_P(Scheduling, DecisionsShareTheirContextAndPassesWithStreams) {
 }
 
 TEST_P(Scheduling, AnyMixInASmallCacheGivesTheSameAnswers) {
-  for (const Tiny kind : kKinds) {
+  for (const Tiny kind : {Tiny::dense, Tiny::hybrid, Tiny::windowed}) {
     load(kind, {.cache_mb = 2, .host_cache_mb = 1, .chunk_tokens = 50});
     const PreparedQuery prepared = query(90);
     std::vector<std::future<SharedScoring>> decisions;

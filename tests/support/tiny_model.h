@@ -10,14 +10,18 @@ namespace ratoon::test {
 
 constexpr int kTinyVocab = 101;
 
-enum class Tiny { dense, hybrid };
+enum class Tiny { dense, hybrid, windowed };
 
 // The dense one is a Qwen3, which has every operation that the other dense models have. The hybrid's DeltaNet
-// has the real head size, which a GPU has its own kernel for.
+// has the real head size, which a GPU has its own kernel for. The windowed one is a Gemma 3, whose window
+// most prompts outgrow.
 inline std::shared_ptr<const Architecture> tiny_architecture(Tiny kind, int layers = 2, int head_dim = 8,
                                                              int width = 24) {
   const char* own = kind == Tiny::dense ? R"("model_type": "qwen3", "attention_bias": true)"
-                                        : R"("model_type": "qwen3_5_text", "full_attention_interval": 2,
+                    : kind == Tiny::windowed
+                        ? R"("model_type": "gemma3_text", "sliding_window": 21, "sliding_window_pattern": 2,
+      "query_pre_attn_scalar": 40)"
+                        : R"("model_type": "qwen3_5_text", "full_attention_interval": 2,
       "linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_key_head_dim": 128, "linear_value_head_dim": 128)";
   return read_architecture(Config::parse(
       fmt::format(
