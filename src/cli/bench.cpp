@@ -203,7 +203,7 @@ Command bench_command() {
                        "workloads", "WORKLOAD", arguments->workloads,
                        "decide-one, decide-triage, decide-audit or PREFIX+BRANCH+... in tokens; decode-27b, "
                        "decode-27b-long, cycle-27b, prefill-27b or append-27b, perhaps @TOKENS; "
-                       "pi05-libero, pi05-aloha or pi0-aloha"),
+                       "pi05-libero, pi05-aloha, pi0-aloha or pi06-shape"),
                    plain_flag("--json", arguments->json, "Print a JSON line for each"),
                    count_flag("--runs", arguments->runs, "Timed runs of each [5 to 100]")}},
                  model,

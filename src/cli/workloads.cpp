@@ -24,7 +24,7 @@ DecideWorkload DecideWorkload::parse(const std::string& name) {
     if (count < (counts.empty() ? 0 : 1) || count > 1 << 24 || (!more && (next != end || counts.empty()))) {
       fail(
           "a workload must be decide-one, decide-triage, decide-audit, decode-27b, decode-27b-long, "
-          "cycle-27b, prefill-27b, append-27b, pi05-libero, pi05-aloha, pi0-aloha, "
+          "cycle-27b, prefill-27b, append-27b, pi05-libero, pi05-aloha, pi0-aloha, pi06-shape, "
           "or the tokens of a prefix and its branches such as 512+32+40, not \"{}\"",
           name);
     }

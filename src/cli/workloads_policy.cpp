@@ -2,8 +2,10 @@
 
 #include <random>
 
+#include "checkpoint/config.h"
 #include "core/stopwatch.h"
 #include "device/device.h"
+#include "models/pi06_config.h"
 #include "policy/pi_family.h"
 
 namespace ratoon {
@@ -19,6 +21,15 @@ PolicyWorkload pi_workload(const PiConfig& c) {
           {zero_floats(chunk), zero_floats(chunk), zero_floats(c.steps * c.chunk_length)}};
 }
 
+// Gemma 3 4B. The expert's widths are not published; Pi0.5's, at this depth, give the stated 860M parameters.
+constexpr const char* kPi06 = R"({
+    "text_config": {"hidden_size": 2560, "intermediate_size": 10240, "num_hidden_layers": 34,
+                    "rope_scaling": {"rope_type": "linear", "factor": 8}},
+    "vision_config": {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27,
+                      "num_attention_heads": 16, "image_size": 448, "patch_size": 14},
+    "mm_tokens_per_image": 256, "expert_config": {"hidden_size": 1024, "intermediate_size": 4096},
+    "window": "none", "action_width": 32, "flow_steps": 5})";
+
 }  // namespace
 
 std::optional<PolicyWorkload> PolicyWorkload::parse(const std::string& name) {
@@ -27,6 +38,8 @@ std::optional<PolicyWorkload> PolicyWorkload::parse(const std::string& name) {
         {.adaptive = true, .min_views = 2, .max_views = 2, .max_tokens = 48, .chunk_length = 10});
   if (name == "pi05-aloha") return pi_workload({.adaptive = true, .min_views = 3, .max_tokens = 200});
   if (name == "pi0-aloha") return pi_workload({.min_views = 3, .max_tokens = 1});
+  if (name == "pi06-shape")
+    return pi_workload(with_pi06_shape({.min_views = 3, .max_tokens = 200}, Config::parse(kPi06, name)));
   return {};
 }
 

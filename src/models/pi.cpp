@@ -13,8 +13,8 @@ constexpr const char* kPrefix = "prefix";
 constexpr const char* kExpert = "expert";
 
 // These are too small for fewer bits to save any time.
-Matrix small_matrix(Loader& load, const std::string& name, int outputs, int inputs) {
-  return load.matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, true);
+Matrix small_matrix(Loader& load, const std::string& name, int outputs, int inputs, bool bias = true) {
+  return load.matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, bias);
 }
 
 // A row for each step: sines, then cosines, of periods that grow geometrically.
@@ -35,18 +35,18 @@ std::vector<float> time_codes(const PiConfig& c) {
 
 Pi::Pi(const PiConfig& config, Loader& load)
     : c_(config),
-      max_prefix_(c_.max_views * c_.vision.patches() + c_.max_tokens),
+      max_prefix_(c_.max_views * c_.vision.tokens() + c_.max_tokens),
       state_rows_(c_.adaptive ? 0 : 1),
       embedding_(
           load.matrix({.name = "language.embed_tokens", .outputs = c_.vocab, .encoding = Encoding::plain},
                       c_.language.width)),
-      projector_(small_matrix(load, "projector", c_.language.width, c_.vision.width)),
+      projector_(small_matrix(load, "projector", c_.language.width, c_.vision.width, !c_.language.gemma3)),
       action_in_(small_matrix(load, "action_in_proj", c_.expert.width, c_.action_width)),
       action_out_(small_matrix(load, "action_out_proj", c_.action_width, c_.expert.width)),
       vision_(load, c_.vision, "vision", c_.max_views),
       language_(load, c_.language, "language", max_prefix_, Gemma::Result::keys_and_values),
       expert_(load, c_.expert, "expert", state_rows_ + c_.chunk_length, Gemma::Result::final_states),
-      language_norms_(fixed_norms(load, language_, c_.language.width)),
+      language_norms_(language_.fixed_norms(load)),
       embedding_scale_(load.constant(std::vector(c_.language.width, std::sqrt(1.0F * c_.language.width)))),
       x_(load.scratch(c_.chunk_length, c_.action_width, DType::float32)),
       rounded_x_(load.scratch(c_.chunk_length, c_.action_width)),
@@ -54,6 +54,8 @@ Pi::Pi(const PiConfig& config, Loader& load)
       pulls_(load.scratch(c_.steps, c_.chunk_length, DType::float32)),
       velocities_(load.scratch(c_.steps * c_.chunk_length, c_.action_width, DType::float32)),
       integers_(load.scratch(1, 2 * max_prefix_ + state_rows_ + c_.chunk_length, DType::float32)) {
+  if (c_.language.gemma3)
+    projector_norm_ = load.vector("projector_norm.weight", c_.vision.width, /*offset=*/1);
   tabulate_time(load);
   if (c_.adaptive) return;
   const int width = c_.expert.width;
@@ -62,13 +64,6 @@ Pi::Pi(const PiConfig& config, Loader& load)
   action_time_out_ = small_matrix(load, "action_time_mlp_out", width, width);
   state_ = load.scratch(1, c_.state_width);
   mixed_ = load.scratch(c_.chunk_length, width);
-}
-
-std::vector<Modulation> Pi::fixed_norms(Loader& load, const Gemma& gemma, int width) {
-  std::vector<Modulation> norms;
-  for (const std::string& name : gemma.norm_names())
-    norms.push_back({kept_.emplace_back(load.vector(name + ".weight", width, /*offset=*/1))});
-  return norms;
 }
 
 // Whatever depends on the time alone is the same in every inference.
@@ -81,7 +76,7 @@ void Pi::tabulate_time(Loader& load) {
     for (std::size_t row = 0; row < rows.size() / width / 2; ++row)
       std::copy_n(&time[row / c_.chunk_length * width], width, &rows[(2 * row + 1) * width]);
     action_time_ = load.table(rows, 2 * width);
-    expert_norms_.assign(c_.steps, fixed_norms(load, expert_, width));
+    expert_norms_.assign(c_.steps, expert_.fixed_norms(load));
     return;
   }
   for (const char* module : {"time_mlp_in", "time_mlp_out"}) {
@@ -107,7 +102,10 @@ AttentionSpec Pi::attention_spec() const {
   SiteSpec expert = expert_.site(kv_rows);
   expert.kv_site = kPrefix;
   expert.extra["split_keys"] = "true";
-  return spec.add_site(kExpert, expert);
+  spec.add_site(kExpert, expert);
+  language_.add_local_site(spec, kPrefix);
+  expert_.add_local_site(spec, kExpert);
+  return spec;
 }
 
 // Each number of views, with a number of tokens for each padded length.
@@ -119,7 +117,7 @@ void Pi::for_each_shape(const Device& device, const OnShape& visit) const {
                       std::vector<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side),
                       {},
                       std::vector<float>(c_.state_width)};
-    const int images = views * c_.vision.patches();
+    const int images = views * c_.vision.tokens();
     for (int tokens = 1; tokens <= c_.max_tokens; tokens = device.padded_rows(images + tokens) - images + 1) {
       input.tokens.resize(tokens);
       visit(input, path, images + tokens);
@@ -136,7 +134,7 @@ int Pi::prepare(Runtime& run, const PolicyInput& input, const FlowPath& path) {
   run.device.send_floats(path.pulls, pulls_);
 
   // A row's position is also where its keys go, and the expert's follow the last that is not padding.
-  image_rows_ = input.views * c_.vision.patches();
+  image_rows_ = input.views * c_.vision.tokens();
   const int live = image_rows_ + static_cast<int>(input.tokens.size());
   const int rows = std::min(run.device.padded_rows(live), image_rows_ + c_.max_tokens);
   const int suffix = state_rows_ + c_.chunk_length;
@@ -151,8 +149,8 @@ int Pi::prepare(Runtime& run, const PolicyInput& input, const FlowPath& path) {
   expert_spans_ = {{{state_rows_, c_.chunk_length}, {{0, live + suffix}}}};
   // Pi0's state sees the prefix and itself, but no action.
   if (!c_.adaptive) expert_spans_.insert(expert_spans_.begin(), AttentionSpan{{0, 1}, {{0, live + 1}}});
-  run.attention.plan(kPrefix, prefix_spans_, run.device.stream());
-  run.attention.plan(kExpert, expert_spans_, run.device.stream());
+  language_.plan(run, kPrefix, prefix_spans_);
+  expert_.plan(run, kExpert, expert_spans_);
   prefix_ = {all.first(rows), all.subspan(rows, rows), all.subspan(rows, rows), prefix_spans_};
   suffix_ = {all.last(suffix), all.last(suffix), all.last(suffix), expert_spans_};
   return rows * (c_.max_views + 1) + input.views;
@@ -161,7 +159,10 @@ int Pi::prepare(Runtime& run, const PolicyInput& input, const FlowPath& path) {
 void Pi::read_prefix(Runtime& run) const {
   const Tensor x = language_.residual(prefix_.rows());
   const Tensor text = x.slice_rows(image_rows_, x.rows - image_rows_);
-  run.device.linear(vision_.encode(run), projector_, x.top(image_rows_));
+  const Tensor seen = vision_.encode(run);
+  if (projector_norm_)
+    run.device.modulated_norm(seen, {}, {}, {projector_norm_}, Norm::root_mean_square, 1e-6F, seen);
+  run.device.linear(seen, projector_, x.top(image_rows_));
   run.device.embed(embedding_, prefix_.tokens.subspan(image_rows_), text);
   run.device.scale(text, embedding_scale_);
   language_.place(run, prefix_);

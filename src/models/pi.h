@@ -9,8 +9,8 @@ namespace ratoon {
 // From 1, which is noise, down toward 0.
 inline float flow_time(int step, int steps) { return static_cast<float>(1 - 1.0 * step / steps); }
 
-// Pi0 and Pi0.5. PaliGemma reads the views and the prompt once. An expert then turns noise into actions, step
-// by step, attending to that prefix's keys and values where they lie.
+// Pi0, Pi0.5 and the shape of Pi0.6. SigLIP and Gemma read the views and the prompt once. An expert then
+// turns noise into actions, step by step, attending to that prefix's keys and values where they lie.
 class Pi final : public FlowModel {
  public:
   Pi(const PiConfig& config, Loader& load);
@@ -29,7 +29,6 @@ class Pi final : public FlowModel {
 
  private:
   Tensor velocity(int step) const { return velocities_.slice_rows(step * c_.chunk_length, c_.chunk_length); }
-  std::vector<Modulation> fixed_norms(Loader& load, const Gemma& gemma, int width);
   void tabulate_time(Loader& load);
   void read_prefix(Runtime& run) const;
   void embed_suffix(Runtime& run, int step) const;
@@ -44,6 +43,7 @@ class Pi final : public FlowModel {
   std::vector<OwnedTensor> kept_;  // what the norms view
   std::vector<Modulation> language_norms_;
   std::vector<std::vector<Modulation>> expert_norms_;  // by step
+  OwnedTensor projector_norm_;                         // Gemma 3's
   OwnedTensor embedding_scale_, action_time_, mixed_, state_, x_, rounded_x_, target_, pulls_, velocities_,
       integers_;
 

@@ -1,5 +1,7 @@
 #include "models/siglip.h"
 
+#include <algorithm>
+
 #include "core/convert.h"
 
 namespace ratoon {
@@ -17,6 +19,12 @@ Matrix patch_matrix(Loader& load, const SiglipShape& s, const std::string& name)
   for (std::size_t i = 0; i < stored.size(); ++i)
     weights[i / (3 * area) * inputs + i % area * 3 + i / area % 3] = stored[i];
   return load.matrix_of(std::move(weights), load.values(name + ".bias", {s.width}));
+}
+
+// Attention does not care about the order of its rows, so the patches of a square lie together for pooling.
+int row_of_patch(const SiglipShape& s, int y, int x) {
+  const int square = y / s.pool * (s.side / s.patch / s.pool) + x / s.pool;
+  return (square * s.pool + y % s.pool) * s.pool + x % s.pool;
 }
 
 }  // namespace
@@ -46,9 +54,14 @@ Siglip::Siglip(Loader& load, const SiglipShape& shape, const std::string& name, 
   for (int i = 0; i < s_.layers; ++i)
     layers_.emplace_back(load, s_, name + ".encoder.layers." + std::to_string(i));
   const auto one = load.values(name + ".embeddings.position_embedding.weight", {s_.patches(), s_.width});
-  std::vector<float> all;
-  for (int view = 0; view < max_views; ++view) all.insert(all.end(), one.begin(), one.end());
+  const int across = s_.side / s_.patch;
+  std::vector<float> all(one.size() * max_views);
+  for (int i = 0; i < patches_.rows; ++i) {
+    std::copy_n(&one[std::size_t{1} * (i % s_.patches()) * s_.width], s_.width,
+                &all[std::size_t{1} * row_of_patch(s_, i / across, i % across) * s_.width]);
+  }
   positions_ = load.table(all, s_.width);
+  if (s_.pool > 1) share_ = load.constant(std::vector(s_.width, 1.0F / (s_.pool * s_.pool)));
 }
 
 // No layer's keys are read again, so all take turns in one set of slots.
@@ -68,7 +81,8 @@ void Siglip::prepare(Runtime& run, std::span<const float> pixels, int views) {
   for (int y = 0; y < views * s_.side; ++y) {
     for (int x = 0; x < across; ++x) {
       convert(&pixels[(y * across + x) * run_length], DType::float32,
-              staged.at(y / s_.patch * across + x, y % s_.patch * run_length), staged.type, run_length);
+              staged.at(row_of_patch(s_, y / s_.patch, x), y % s_.patch * run_length), staged.type,
+              run_length);
     }
   }
   run.device.upload(staged.data, patches_.data, staged.bytes());
@@ -107,7 +121,21 @@ Tensor Siglip::encode(Runtime& run) const {
     delta = h;
   }
   add_and_norm(delta, final_norm_);
-  return h;
+  return s_.pool > 1 ? pooled(run, h) : h;
+}
+
+// Seen as one wide row for each square, its patches are columns. Adding them by halves rounds least often.
+Tensor Siglip::pooled(Runtime& run, Tensor patches) const {
+  const int members = s_.pool * s_.pool;
+  const Tensor squares{patches.data, patches.type, patches.rows / members, members * s_.width};
+  for (int left = members; left > 1; left -= left / 2) {
+    const int half = left / 2 * s_.width;
+    run.device.add(squares.slice_cols(0, half), squares.slice_cols(left * s_.width - half, half));
+  }
+  const Tensor means = residual_.top(squares.rows);
+  run.device.copy_rows(squares.slice_cols(0, s_.width), {}, means, {});
+  run.device.scale(means, share_);
+  return means;
 }
 
 }  // namespace ratoon

@@ -6,7 +6,7 @@
 
 namespace ratoon {
 
-// SigLIP's vision transformer, on a batch of views, with no pooling.
+// SigLIP's vision transformer, on a batch of views.
 class Siglip {
  public:
   Siglip(Loader& load, const SiglipShape& shape, const std::string& name, int max_views);
@@ -14,7 +14,7 @@ class Siglip {
   void add_site(AttentionSpec& spec) const;
   // `pixels` has some views, each of side x side x 3.
   void prepare(Runtime& run, std::span<const float> pixels, int views);
-  // A row for each patch of those views.
+  // A row for each patch of those views, or for each square that is pooled.
   Tensor encode(Runtime& run) const;
 
  private:
@@ -28,11 +28,13 @@ class Siglip {
     Matrix q, k, v, output, up, down;
   };
 
+  Tensor pooled(Runtime& run, Tensor patches) const;
+
   SiglipShape s_;
   Matrix patch_embedding_;
   LayerNorm final_norm_;
   std::vector<Layer> layers_;
-  OwnedTensor positions_, patches_, residual_, hidden_, widened_;
+  OwnedTensor positions_, patches_, residual_, hidden_, widened_, share_;
   std::vector<std::byte> staged_;
   std::vector<AttentionSpan> spans_;
 };

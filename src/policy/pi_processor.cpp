@@ -45,8 +45,8 @@ class PiProcessor final : public Processor {
       : r_(std::move(recipe)), tokenizer_(std::move(tokenizer)), default_prompt_(std::move(default_prompt)) {
     const PiConfig& c = r_.config;
     if (tokenizer_.size() > c.vocab)
-      fail("tokenizer: has {} tokens, but the weights only {}; it must be PaliGemma's", tokenizer_.size(),
-           c.vocab);
+      fail("tokenizer: has {} tokens, but the weights only {}; it must be {}'s", tokenizer_.size(), c.vocab,
+           c.language.gemma3 ? "Gemma 3" : "PaliGemma");
     if (std::ssize(r_.state) > c.state_width || std::ssize(r_.action) > c.action_width) {
       fail("{}: has a state of {} numbers and actions of {}, but the weights take at most {} and {}",
            r_.source, r_.state.size(), r_.action.size(), c.state_width, c.action_width);

@@ -29,7 +29,7 @@ std::pair<std::string, int> kind_and_layer(const std::string& name) {
   return {name.substr(0, start) + ".layers.N" + end, layer};
 }
 
-std::set<std::string> kinds_of_tensor(bool adaptive) {
+std::set<std::string> kinds_of_tensor(bool adaptive, bool gemma3) {
   std::set<std::string> kinds = {"vision.embeddings.position_embedding.weight",
                                  "language.embed_tokens.weight"};
   const auto add = [&](const std::string& start, std::initializer_list<const char*> modules, bool bias) {
@@ -38,16 +38,22 @@ std::set<std::string> kinds_of_tensor(bool adaptive) {
       if (bias) kinds.insert(start + module + ".bias");
     }
   };
-  add("",
-      {"projector", "action_in_proj", "action_out_proj", "vision.embeddings.patch_embedding",
-       "vision.post_layernorm"},
+  add("", {"action_in_proj", "action_out_proj", "vision.embeddings.patch_embedding", "vision.post_layernorm"},
       true);
+  add("", {"projector"}, !gemma3);
+  if (gemma3) add("", {"projector_norm"}, false);
+  const char* mlp_norm = gemma3 ? "layers.N.pre_feedforward_layernorm" : "layers.N.post_attention_layernorm";
   add("vision.encoder.layers.N.", {"layer_norm1", "layer_norm2", "mlp.fc1", "mlp.fc2"}, true);
   add("vision.encoder.layers.N.self_attn.", {"q_proj", "k_proj", "v_proj", "out_proj"}, true);
   for (const std::string gemma : {"language.", "expert."}) {
     add(gemma + "layers.N.self_attn.", {"q_proj", "k_proj", "v_proj", "o_proj"}, false);
     add(gemma + "layers.N.mlp.", {"gate_proj", "up_proj", "down_proj"}, false);
-    for (const char* norm : {"layers.N.input_layernorm", "layers.N.post_attention_layernorm", "norm"}) {
+    if (gemma3) {
+      add(gemma + "layers.N.",
+          {"self_attn.q_norm", "self_attn.k_norm", "post_attention_layernorm", "post_feedforward_layernorm"},
+          false);
+    }
+    for (const char* norm : {"layers.N.input_layernorm", mlp_norm, "norm"}) {
       const bool is_dense = adaptive && gemma == "expert.";
       add(gemma + norm, {is_dense ? ".dense" : ""}, is_dense);
     }
@@ -80,7 +86,7 @@ std::optional<std::string> PiTensors::name_of(std::string_view stored) const {
   return std::string(stored);
 }
 
-PiTensors PiTensors::read(const std::filesystem::path& folder) {
+PiTensors PiTensors::read(const std::filesystem::path& folder, bool gemma3) {
   const TensorIndex index = index_safetensors(folder);
   const std::vector<const FileTensor*> all = index.starting_with("");
   const auto ending = [&](std::string_view end) {
@@ -88,12 +94,15 @@ PiTensors PiTensors::read(const std::filesystem::path& folder) {
         std::ranges::find_if(all, [&](const FileTensor* one) { return one->name.ends_with(end); });
     return found == all.end() ? nullptr : *found;
   };
-  if (ending("action_out_proj.bias") == nullptr && ending("action_out_proj.base_layer.bias") == nullptr)
+  if (!gemma3 && ending("action_out_proj.bias") == nullptr &&
+      ending("action_out_proj.base_layer.bias") == nullptr)
     fail("{}: has no tensor action_out_proj.bias, so it is neither Pi0 nor Pi0.5", folder.string());
 
   PiTensors tensors{.folder = folder.string(),
-                    .adaptive = ending("gemma_expert.model.norm.dense.bias") != nullptr};
-  const std::set<std::string> kinds = kinds_of_tensor(tensors.adaptive);
+                    .adaptive = gemma3 || ending("gemma_expert.model.norm.dense.bias") != nullptr,
+                    .gemma3 = gemma3};
+  const char* model = gemma3 ? "a Pi0.6-shaped policy" : tensors.adaptive ? "Pi0.5" : "Pi0";
+  const std::set<std::string> kinds = kinds_of_tensor(tensors.adaptive, gemma3);
   for (const FileTensor* tensor : all) {
     if (tensor->name.find("lora") != std::string::npos ||
         tensor->name.find("base_layer") != std::string::npos) {
@@ -103,7 +112,7 @@ PiTensors PiTensors::read(const std::filesystem::path& folder) {
     const auto name = tensors.name_of(tensor->name);
     if (!name) continue;
     if (!kinds.contains(kind_and_layer(*name).first))
-      tensor->refuse(fmt::format("is no part of {}, and would be lost", tensors.adaptive ? "Pi0.5" : "Pi0"));
+      tensor->refuse(fmt::format("is no part of {}, and would be lost", model));
     if (const auto [first, is_new] = tensors.by_name.emplace(*name, *tensor); !is_new)
       tensor->refuse(fmt::format("is a second \"{}\"", first->second.name));
   }
@@ -119,6 +128,13 @@ const FileTensor& PiTensors::at(const std::string& name) const {
 }
 
 void PiTensors::measure(PiConfig& c) const {
+  if (gemma3) {
+    for (const auto& [name, tensor] : by_name) {
+      if (kind_and_layer(name).second >= (name.starts_with("vision.") ? c.vision.layers : c.language.layers))
+        tensor.refuse("is past config.json's num_hidden_layers, and would be lost");
+    }
+    return;
+  }
   const auto length = [&](const std::string& module, std::size_t axis, std::size_t axes = 2) {
     const FileTensor& tensor = at(module + ".weight");
     if (tensor.shape.size() != axes || std::ranges::min(tensor.shape) < 1 ||

@@ -14,15 +14,16 @@ struct PiTensors {
   std::string folder;
   std::map<std::string, FileTensor> by_name;
   bool adaptive = false;
+  bool gemma3 = false;  // a Pi0.6-shaped folder, which has our names
 
   // Refuses any tensor that would be lost: it may be all that a fine-tune has learned.
-  static PiTensors read(const std::filesystem::path& folder);
+  static PiTensors read(const std::filesystem::path& folder, bool gemma3 = false);
 
   // Our name for a tensor that its file calls `stored`. Nothing for one that no action depends on.
   std::optional<std::string> name_of(std::string_view stored) const;
   const FileTensor& at(const std::string& name) const;
 
-  // Fills in the sizes. Neither trainer's config.json has them.
+  // Fills in the sizes. Neither trainer's config.json has them. A Pi0.6-shaped folder's does, and stands.
   void measure(PiConfig& config) const;
 };
 

@@ -63,7 +63,7 @@ class PiWeights final : public Weights {
   DType check(const std::string& name, const TensorShape& shape) const override {
     const FileTensor& tensor = tensors_.at(name);
     const DType type = tensor.float_type();
-    tensor.check_shape(shape, "its first layers imply");
+    tensor.check_shape(shape, tensors_.gemma3 ? "config.json implies" : "its first layers imply");
     return factors_.contains(name) ? DType::float32 : type;
   }
 

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "policy/lerobot_recipe.h"
 #include "policy/openpi_recipe.h"
+#include "policy/pi06_recipe.h"
 #include "policy/pi_family.h"
 #include "policy/pi_processor.h"
 #include "policy/pi_weights.h"
@@ -47,7 +48,7 @@ Recipe read_recipe(const PolicyFolder& folder, const PolicyOptions& options) {
   if (!is_lerobot(config)) {
     if (options.lerobot_0_4.value_or(false))
       fail("lerobot_0_4: is for a LeRobot checkpoint, but {} is not one", folder.name());
-    return openpi_recipe(folder, config, options);
+    return (is_pi06(config) ? pi06_recipe : openpi_recipe)(folder, config, options);
   }
   if (!options.preset.empty() || !options.norm_stats.empty()) {
     fail("{}: is for an openpi folder, but {} is LeRobot's and has its own processors",
@@ -142,7 +143,7 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
   const PolicyFolder base = own_adapter ? base_of(named, *own_adapter, checkpoint) : named;
   PieceTokenizer tokenizer = find_tokenizer(named, base, policy);
 
-  PiTensors tensors = PiTensors::read(base.with_weights());
+  PiTensors tensors = PiTensors::read(base.with_weights(), recipe.config.language.gemma3.has_value());
   if (tensors.adaptive != recipe.config.adaptive) {
     fail("{}: is for {}, but the weights of {} are {}", recipe.source, tensors.adaptive ? "Pi0" : "Pi0.5",
          base.name(), tensors.adaptive ? "Pi0.5's" : "Pi0's");
@@ -173,7 +174,7 @@ bool is_policy(const std::string& model, const CheckpointOptions& checkpoint) {
     return holds(folder, "params") || holds(folder, "assets") || holds(folder, "metadata.pt") ||
            holds(folder, "pretrained_model");
   const Config config = config_of(folder);
-  return !config.has("model_type") && (is_lerobot(config) || config.has("action_dim"));
+  return !config.has("model_type") && (is_lerobot(config) || is_pi06(config) || config.has("action_dim"));
 }
 
 }  // namespace ratoon

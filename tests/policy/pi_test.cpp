@@ -1,6 +1,7 @@
 // The Pi models on every device. The Python tests compare them with LeRobot's.
 #include "checkpoint/seeded.h"
 #include "device/slots.h"
+#include "models/pi06_config.h"
 #include "policy/pi_family.h"
 #include "policy/policy_runner.h"
 #include "support/devices.h"
@@ -18,6 +19,21 @@ PiConfig tiny_pi(bool adaptive) {
           .chunk_length = 5,
           .steps = 3};
 }
+
+// Its views are pooled, and most prompts outgrow both edges of its window.
+PiConfig tiny_pi06() {
+  return with_pi06_shape(tiny_pi(true), Config::parse(R"({
+      "text_config": {"vocab_size": 300, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2,
+                      "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32,
+                      "query_pre_attn_scalar": 40, "sliding_window_pattern": 2},
+      "vision_config": {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2,
+                        "num_attention_heads": 2, "image_size": 28, "patch_size": 7},
+      "mm_tokens_per_image": 4, "expert_config": {"hidden_size": 32, "intermediate_size": 48},
+      "window": {"before": 20, "after": 3}, "action_width": 32, "flow_steps": 3})",
+                                                      "tiny"));
+}
+
+std::vector<PiConfig> tiny_pis() { return {tiny_pi(false), tiny_pi(true), tiny_pi06()}; }
 
 double relative_distance(const std::vector<float>& got, const std::vector<float>& wanted) {
   double error = 0, size = 0;
@@ -47,9 +63,9 @@ class PiModels : public test::OnTarget {
 RATOON_ON_EVERY_TARGET(PiModels);
 
 TEST_P(PiModels, EveryPromptLengthMatchesTheCpuWithNoCaptureOrAllocation) {
-  for (const bool adaptive : {false, true}) {
-    PolicyRunner tested = runner(tiny_pi(adaptive));
-    PolicyRunner reference = runner(tiny_pi(adaptive), {.device = "cpu", .threads = 1});
+  for (const PiConfig& config : tiny_pis()) {
+    PolicyRunner tested = runner(config);
+    PolicyRunner reference = runner(config, {.device = "cpu", .threads = 1});
     const int captures = tested.graph_stats().captures;
     const std::size_t free = tested.device().free_memory();
     // Longer and shorter prompts take turns, so each finds the keys of another in the slots.
@@ -82,8 +98,8 @@ TEST_P(PiModels, TwoLayersAtFullWidthMatchTheCpu) {
 }
 
 TEST_P(PiModels, AnInferenceLeavesNothingForTheNext) {
-  for (const bool adaptive : {false, true}) {
-    PolicyRunner policy = runner(tiny_pi(adaptive));
+  for (const PiConfig& config : tiny_pis()) {
+    PolicyRunner policy = runner(config);
     const PolicyInput given = input(2, 7);
     const FlowPath noise = path();
     const std::vector<float> first = policy.run_model(given, noise);
@@ -116,8 +132,7 @@ TEST_P(PiModels, TheCallersSlotsGiveTheSameActions) {
   for (const bool adaptive : {false, true}) {
     const PolicyInput given = input(2, 30);
     const FlowPath noise = path();
-    EXPECT_EQ(runner(tiny_pi(adaptive), own).run_model(given, noise),
-              runner(tiny_pi(adaptive)).run_model(given, noise));
+    EXPECT_EQ(runner(config, own).run_model(given, noise), runner(config).run_model(given, noise));
   }
   EXPECT_FALSE(memory.empty());
 }

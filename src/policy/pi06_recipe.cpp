@@ -1,0 +1,50 @@
+#include "policy/pi06_recipe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "models/pi06_config.h"
+#include "policy/openpi_recipe.h"
+
+namespace ratoon {
+namespace {
+
+// The format is ours, so a key that it lacks is a mistake, and not another program's business.
+void allow_only(const Config& object, std::initializer_list<std::string_view> known) {
+  for (const std::string& key : object.keys()) {
+    if (object.has(key) && std::ranges::count(known, key) == 0)
+      object.refuse(key, fmt::format("must be absent (the keys there are {})", fmt::join(known, ", ")));
+  }
+}
+
+}  // namespace
+
+bool is_pi06(const Config& config) {
+  return config.is_text("format") && config.text("format") == "ratoon-pi06";
+}
+
+Recipe pi06_recipe(const PolicyFolder& folder, const Config& config, const PolicyOptions& options) {
+  if (config.size("version") != 1) config.refuse("version", "must be 1 for this release of Ratoon");
+  allow_only(config, {"format", "version", "text_config", "vision_config", "mm_tokens_per_image",
+                      "expert_config", "window", "action_width", "flow_steps"});
+  allow_only(config.object("expert_config"), {"hidden_size", "intermediate_size"});
+  if (!options.adapter.empty() || folder.find("adapter_config.json"))
+    fail("{}: a Pi0.6-shaped policy takes no adapter; merge it into the weights", folder.name());
+  if (options.tokenizer.empty() && !folder.find("tokenizer.model") && !folder.find("tokenizer.json"))
+    fail("{}: has no tokenizer.model or tokenizer.json, so the tokenizer option must name Gemma 3's",
+         folder.name());
+
+  PolicyOptions robot = options;
+  if (robot.preset.empty()) robot.preset = folder.find("preset.json").value_or("").string();
+  if (robot.preset.empty())
+    fail("{}: has no preset.json, so the preset option must name its robot", folder.name());
+  Recipe recipe = openpi_recipe(folder, config, robot);
+  if (!recipe.config.adaptive)
+    fail(R"({}: model must be "pi05", whose inputs and outputs a Pi0.6-shaped policy has)", robot.preset);
+  recipe.config = with_pi06_shape(recipe.config, config);
+  return recipe;
+}
+
+}  // namespace ratoon
