@@ -45,6 +45,7 @@ std::vector<float> frequencies_of(const Config& rope, double base, int size) {
   }
 
   const std::string type_key = rope.has("rope_type") ? "rope_type" : "type";
+  if (!rope.has(type_key) && rope.has("factor")) rope.refuse("rope_type", "must say what the factor is for");
   const std::string type = rope.text(type_key, "default");
   if (type == "llama3") {
     stretch_like_llama3(rope, frequencies);

@@ -129,7 +129,7 @@ TEST_P(PiModels, TheCallersSlotsGiveTheSameActions) {
     }
     return make_attention_backend(spec, options);
   };
-  for (const bool adaptive : {false, true}) {
+  for (const PiConfig& config : tiny_pis()) {
     const PolicyInput given = input(2, 30);
     const FlowPath noise = path();
     EXPECT_EQ(runner(config, own).run_model(given, noise), runner(config).run_model(given, noise));

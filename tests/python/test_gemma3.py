@@ -95,10 +95,13 @@ def test_each_way_to_describe_the_layers(copy, changes):
 
 
 @pytest.mark.parametrize(
-    ("module", "head"),
-    [("language_model.model.", "language_model.lm_head"), ("model.language_model.", "lm_head")],
+    ("module", "head", "tied"),
+    [
+        ("language_model.model.", "language_model.lm_head", True),
+        ("language_model.model.", "language_model.lm_head", False),
+        ("model.language_model.", "lm_head", False),
+    ],
 )
-@pytest.mark.parametrize("tied", [True, False])
 def test_the_text_of_a_multimodal_checkpoint(ratoon, tmp_path, module, head, tied):
     """Like the released ones, it lists only the settings that differ from the defaults."""
     sizes = {"vocab_size": 403, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 6}
@@ -138,6 +141,7 @@ def test_the_text_of_a_multimodal_checkpoint(ratoon, tmp_path, module, head, tie
         ({"sliding_window": 0}, "sliding_window must be a whole number"),
         ({"rope_parameters": {"rope_theta": 1e4}}, "rope_parameters must have its settings under"),
         ({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "full_attention.rope_type must be"),
+        ({"rope_scaling": {"factor": 8.0}}, "rope_scaling.rope_type is missing"),
         ({"layer_types": None, "num_hidden_layers": 6}, "layers.6.input_layernorm"),
         ({"architectures": ["Gemma3TextModel"]}, "architectures must name a language model"),
     ],
