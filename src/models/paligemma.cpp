@@ -29,8 +29,7 @@ class PaliGemma final : public Model {
     head_ = load.format_of(tied, width).is_plain() ? embedding_ : load.matrix(tied, width);
     projector_ = load.matrix({.name = "projector", .outputs = width, .encoding = Encoding::plain},
                              c_.vision.width, /*bias=*/true);
-    for (const std::string& name : language_.norm_names())
-      norms_.push_back({kept_.emplace_back(load.vector(name + ".weight", width, /*offset=*/1))});
+    norms_ = language_.fixed_norms(load);
   }
 
   AttentionSpec attention_spec(int kv_rows, const std::string& /*kv_format*/) const override {
@@ -94,7 +93,6 @@ class PaliGemma final : public Model {
   Matrix embedding_, head_, projector_;
   OwnedTensor scale_, images_, outputs_;
   OwnedTensor integers_;  // for each row of a prefix: itself if it is an image's, and then its position
-  std::vector<OwnedTensor> kept_;  // what the norms view
   std::vector<Modulation> norms_;
 };
 

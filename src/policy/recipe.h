@@ -50,6 +50,6 @@ struct Recipe {
   std::optional<FastRecipe> fast;
 };
 
-inline constexpr int kMostViews = 16, kMostPromptTokens = 2048, kLongestChunk = 1024, kMostSteps = 100;
+inline constexpr int kMostViews = 16, kMostPromptTokens = 2048, kLongestChunk = 1024;
 
 }  // namespace ratoon
