@@ -77,7 +77,7 @@ struct PolicyOptions {
   /// Unset is no, with a warning if the checkpoint may be that old.
   std::optional<bool> lerobot_0_4;
   std::string action_tokenizer;  ///< For Pi0-FAST: the folder of its codec, if that is not action_tokenizer/.
-  std::string embodiment;  ///< For GR00T, which needs it: the robot's tag in the checkpoint.
+  std::string embodiment;        ///< For GR00T, which needs it: the robot's tag in the checkpoint.
 };
 
 /// A robot policy, Pi0 or Pi0.5, from raw observations to actions.

@@ -5,7 +5,7 @@
 
 namespace ratoon {
 
-// SigLIP's vision transformer, on a batch of views, with no pooling.
+// SigLIP's vision transformer, on a batch of views.
 class Siglip {
  public:
   Siglip(Loader& load, const SiglipShape& shape, const std::string& name, int max_views);
@@ -13,16 +13,18 @@ class Siglip {
   void add_site(AttentionSpec& spec) const;
   // `pixels` has some views, each of side x side x 3.
   void prepare(Runtime& run, std::span<const float> pixels, int views);
-  // A row for each patch of those views.
+  // A row for each patch of those views, or for each square that is pooled.
   Tensor encode(Runtime& run) const;
 
  private:
+  Tensor pooled(Runtime& run, Tensor patches) const;
+
   SiglipShape s_;
   Matrix patch_embedding_;
   LayerNorm final_norm_;
   std::vector<EncoderLayer> layers_;
   EncoderBlocks blocks_;
-  OwnedTensor positions_, patches_;
+  OwnedTensor positions_, patches_, share_;
   std::vector<std::byte> staged_;
   std::vector<AttentionSpan> spans_;
 };

@@ -9,6 +9,7 @@
 #include "policy/groot_outline.h"
 #include "policy/lerobot_recipe.h"
 #include "policy/openpi_recipe.h"
+#include "policy/pi06_recipe.h"
 #include "policy/pi_family.h"
 #include "policy/pi_processor.h"
 #include "policy/pi_weights.h"
@@ -49,7 +50,7 @@ Recipe read_recipe(const PolicyFolder& folder, const PolicyOptions& options) {
   if (!is_lerobot(config)) {
     if (options.lerobot_0_4.value_or(false))
       fail("lerobot_0_4: is for a LeRobot checkpoint, but {} is not one", folder.name());
-    return openpi_recipe(folder, config, options);
+    return (is_pi06(config) ? pi06_recipe : openpi_recipe)(folder, config, options);
   }
   if (!options.preset.empty() || !options.norm_stats.empty()) {
     fail("{}: is for an openpi folder, but {} is LeRobot's and has its own processors",
@@ -167,7 +168,7 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
   std::optional<FastCodec> codec;
   if (recipe.fast) codec = find_codec(named, *recipe.fast, policy);
 
-  PiTensors tensors = PiTensors::read(base.with_weights());
+  PiTensors tensors = PiTensors::read(base.with_weights(), recipe.config.language.gemma3.has_value());
   if (const std::string_view wanted = pi_name(recipe.config.adaptive, recipe.fast.has_value());
       wanted != tensors.model())
     fail("{}: is for {}, but the weights of {} are {}'s", recipe.source, wanted, base.name(),
@@ -200,8 +201,8 @@ bool is_policy(const std::string& model, const CheckpointOptions& checkpoint) {
            holds(folder, "pretrained_model");
   const Config config = config_of(folder);
   if (is_groot(config)) return true;
-  return !config.has("model_type") &&
-         (is_lerobot(config) || config.has("action_dim") || config.has("paligemma_variant"));
+  return !config.has("model_type") && (is_lerobot(config) || is_pi06(config) || config.has("action_dim") ||
+                                       config.has("paligemma_variant"));
 }
 
 }  // namespace ratoon
