@@ -80,13 +80,13 @@ struct PolicyOptions {
   std::string embodiment;        ///< For GR00T, which needs it: the robot's tag in the checkpoint.
 };
 
-/// A robot policy, Pi0 or Pi0.5, from raw observations to actions.
+/// A robot policy, Pi or GR00T, from raw observations to actions.
 ///
 ///     auto policy = Policy::from_pretrained("pi05_libero", {.preset = "pi05_libero"});
 ///     auto chunk = policy.infer({.images = frames, .state = state, .prompt = "open the drawer"});
 class Policy {
  public:
-  /// Loads a LeRobot or openpi folder, or a Hugging Face id through the hub cache.
+  /// Loads a LeRobot, openpi or GR00T folder, or a Hugging Face id through the hub cache.
   static Policy from_pretrained(const std::string& model, const PolicyOptions& policy = {},
                                 const EngineOptions& engine = {}, const CheckpointOptions& checkpoint = {});
 

@@ -10,7 +10,7 @@ from ratoon._options import InferOptions, Path, PolicyOptions, known
 
 
 class Policy:
-    """Pi0 or Pi0.5, from a robot's raw observations to its actions. Threads may share one."""
+    """A Pi or GR00T model, from a robot's raw observations to its actions. Threads may share one."""
 
     _policy: _native.Policy
     _keys_read: frozenset[str]
@@ -20,7 +20,7 @@ class Policy:
 
     @classmethod
     def from_pretrained(cls, model: Path, **options: Unpack[PolicyOptions]) -> Self:
-        """Loads a LeRobot or openpi folder, or a Hugging Face id."""
+        """Loads a LeRobot, openpi or GR00T folder, or a Hugging Face id."""
         given = known(options, PolicyOptions)
         self = cls.__new__(cls)
         self._policy = _native.Policy.load(

@@ -28,7 +28,7 @@ std::string ReplySocket::read_bytes(std::size_t count) {
 
 ReplySocket::Frame ReplySocket::read_frame() {
   const int flags = static_cast<unsigned char>(read_bytes(1)[0]);
-  if (deadline_ == Clock::time_point::max()) {
+  if (std::exchange(is_idle_, false)) {
     start_ = Clock::now();
     deadline_ = start_ + timeouts_.client;
   }
@@ -52,6 +52,7 @@ void ReplySocket::write_frame(int flags, std::string_view bytes) {
   for (int shift = is_long ? 56 : 0; shift >= 0; shift -= 8) head += static_cast<char>(bytes.size() >> shift);
   wire_.write(head);
   wire_.write(bytes);
+  if ((flags & kMoreFlag) == 0) wire_.flush();
 }
 
 // The peer checks that its kind of socket goes with ours.
@@ -59,6 +60,7 @@ void ReplySocket::greet() {
   deadline_ = Clock::now() + timeouts_.header;
   wire_.write(kGreeting);
   wire_.write(std::string(kGreetingBytes - kGreeting.size(), '\0'));
+  wire_.flush();
   const std::string theirs = read_bytes(kGreetingBytes);
   if ((theirs[9] & 1) == 0 || theirs[10] < 3 || theirs.substr(12, 5) != kGreeting.substr(12))
     fail<Broken>("a ZeroMQ client must speak ZMTP 3, without PLAIN or CURVE");
@@ -66,10 +68,15 @@ void ReplySocket::greet() {
   if (!read_command(read_frame()).starts_with("\5READY")) fail<Broken>("the first command must be READY");
 }
 
+void ReplySocket::idle() {
+  is_idle_ = true;
+  deadline_ = idle_until_;
+}
+
 std::string_view ReplySocket::read_request() {
   body_.reset();
   envelope_.clear();
-  deadline_ = Clock::time_point::max();
+  idle();
   const auto next_frame = [&] {
     for (Frame frame = read_frame();; frame = read_frame()) {
       if (!frame.is_command) return frame;
@@ -77,7 +84,7 @@ std::string_view ReplySocket::read_request() {
       if (const std::string command = read_command(frame);
           command.size() >= 7 && command.starts_with("\4PING"))
         write_frame(kCommandFlag, "\4PONG" + command.substr(7));
-      if (envelope_.empty()) deadline_ = Clock::time_point::max();
+      if (envelope_.empty()) idle();
     }
   };
   while (envelope_.empty() || !envelope_.back().empty()) {
@@ -111,18 +118,18 @@ std::string_view ReplySocket::read_request() {
   return body_.emplace(std::move(body)).bytes();
 }
 
-std::optional<std::string_view> ReplySocket::receive() try {
+std::optional<std::string_view> ReplySocket::receive(Clock::time_point idle_until) try {
+  idle_until_ = idle_until;
   if (!std::exchange(greeted_, true)) greet();
   return read_request();
 } catch (const Wire::Stopped& stopped) {
-  if (stopped.is_late) fail<Broken>("a message took too long to arrive; see --client-timeout");
+  if (stopped.is_late && !is_idle_) fail<Broken>("a message took too long to arrive; see --client-timeout");
   return std::nullopt;
 }
 
 void ReplySocket::send(std::string_view reply) {
   for (const std::string& frame : envelope_) write_frame(kMoreFlag, frame);
   write_frame(0, reply);
-  wire_.flush();
 }
 
 }  // namespace ratoon::http

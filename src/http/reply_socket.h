@@ -25,9 +25,10 @@ class ReplySocket {
   // Takes the connection over. A message is limited as a body is.
   ReplySocket(Connection& connection, BodyBudget& budget);
 
-  // A request, which lasts until the next. Nothing once the peer has gone, or after `stop`. Throws Refusal
-  // for one that is too large or has several frames, which must be answered like any other; or else Broken.
-  std::optional<std::string_view> receive();
+  // A request, which lasts until the next. Nothing once the peer has gone, after `stop`, or if none has begun
+  // by `idle_until`. Throws Refusal for one that is too large or has several frames, which must be answered
+  // like any other; or else Broken.
+  std::optional<std::string_view> receive(Clock::time_point idle_until);
   void send(std::string_view reply);
   // When the last request began to arrive.
   Clock::time_point start() const { return start_; }
@@ -42,6 +43,7 @@ class ReplySocket {
   };
 
   void greet();
+  void idle();
   std::string_view read_request();
   Frame read_frame();
   std::string read_bytes(std::size_t count);
@@ -51,8 +53,8 @@ class ReplySocket {
   Wire wire_;
   BodyBudget& budget_;
   Timeouts timeouts_;
-  bool greeted_ = false;
-  Clock::time_point start_, deadline_;
+  bool greeted_ = false, is_idle_ = false;
+  Clock::time_point idle_until_, start_, deadline_;
   std::vector<std::string> envelope_;  // the frames that take a reply back to its sender
   std::optional<Body> body_;
 };

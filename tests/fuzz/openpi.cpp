@@ -1,8 +1,9 @@
-// The input is a message from one of openpi's clients, which is read as far as an observation.
+// The input is a message from one of openpi's clients or GR00T's, which is read as far as an observation.
 
 #include <cmath>
 
 #include "fuzz/fuzz.h"
+#include "server/groot/call.h"
 #include "server/openpi/message.h"
 
 namespace ratoon::fuzz {
@@ -24,10 +25,26 @@ void read_openpi_request(const PolicyRequest& request) {
   });
 }
 
+void read_groot_call(const groot::Call& call) {
+  const RequestKeys keys{.cameras = {{"video/top@-1"}, {"video/top"}},
+                         .state = {{"state/arm", 2}},
+                         .frames = 2,
+                         .task_key = "language/task"};
+  groot::Batch batch;
+  call.read_batch(keys, batch);
+  for (const PolicyRequest& request : batch.requests) {
+    const Observation observation = observation_of(request, keys);
+    for (const auto& [name, image] : observation.images)
+      check(image.pixels.size() == std::size_t{3} * image.height * image.width, "a frame has its pixels");
+    infer_options_of(request, 2, 2);
+  }
+}
+
 }  // namespace
 
 extern "C" int fuzz_openpi(const char* data, std::size_t size) {
   may_refuse([&] { read_openpi_request(openpi::Message({data, size}).request()); });
+  may_refuse([&] { read_groot_call(groot::Call({data, size})); });
   return 0;
 }
 

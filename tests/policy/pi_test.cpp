@@ -35,14 +35,7 @@ PiConfig tiny_pi06() {
 
 std::vector<PiConfig> tiny_pis() { return {tiny_pi(false), tiny_pi(true), tiny_pi06()}; }
 
-double relative_distance(const std::vector<float>& got, const std::vector<float>& wanted) {
-  double error = 0, size = 0;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    error += std::pow(got.at(i) - wanted[i], 2);
-    size += std::pow(wanted[i], 2);
-  }
-  return std::sqrt(error / size);
-}
+using test::relative_distance;
 
 class PiModels : public test::OnTarget {
  protected:

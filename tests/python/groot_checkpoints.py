@@ -240,3 +240,13 @@ def observe(name, seed=0):
     random = generator(name, seed)
     state = {group: random.uniform(-1.3, 1.3, size).astype(np.float32) for group, size in robot.state.items()}
     return video, state, random.standard_normal((HORIZON, ACTION_WIDTH)).astype(np.float32)
+
+
+def nested_observation(name, seeds=(0,)):
+    """As GR00T's clients send it: a batch, with one of a case's observations for each seed."""
+    videos, states, _ = zip(*(observe(name, seed) for seed in seeds), strict=True)
+    return {
+        "video": {camera: np.stack([video[camera] for video in videos]) for camera in videos[0]},
+        "state": {group: np.stack([state[group][None] for state in states]) for group in states[0]},
+        "language": {TASK_KEY: [[CASES[name].task]] * len(seeds)},
+    }

@@ -5,8 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from groot_checkpoints import CASES, RECORDINGS, TASK_KEY, observe
-from groot_fixtures import nested_observation
+from groot_checkpoints import CASES, RECORDINGS, TASK_KEY, nested_observation, observe
 from PIL import Image
 from ratoon import InputError, Policy
 from safetensors.numpy import load_file, save_file

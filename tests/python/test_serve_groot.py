@@ -14,8 +14,7 @@ import msgpack
 import numpy as np
 import pytest
 import zmq
-from groot_checkpoints import CASES, RECORDINGS, ROBOTS, TASK_KEY, modalities, observe
-from groot_fixtures import nested_observation
+from groot_checkpoints import CASES, RECORDINGS, ROBOTS, TASK_KEY, modalities, nested_observation, observe
 from safetensors.numpy import load_file
 from servers import serving
 
@@ -230,10 +229,14 @@ def test_a_broken_stream_is_closed(server, sent, ending, message):
 
 
 def test_every_call_needs_the_key_and_kill_stops_the_server(build, folder):
-    with serving(build, folder, *FLAGS, "--api-key", "secret") as server, connected(server) as client:
+    flags = (*FLAGS, "--api-key", "secret", "--client-timeout", 1)
+    with serving(build, folder, *flags) as server, connected(server) as client:
+        assert call(client, endpoint="ping", api_token="secret")["status"] == "ok"
+        with socket.create_connection(("127.0.0.1", server.port), timeout=30) as stranger:
+            stranger.sendall(GREETING + READY)
+            assert stranger.makefile("rb").read().endswith(b"REP")
         assert "key is missing" in call(client, data={"observation": SEEN})["error"]
         assert "key is wrong" in call(client, endpoint="kill", api_token="secreT")["error"]
-        assert call(client, endpoint="ping", api_token="secret")["status"] == "ok"
         assert call(client, endpoint="kill", api_token="secret") == {}
         assert server.process.wait(30) == 0
         assert "secret" not in server.log()

@@ -27,6 +27,15 @@ struct Target {
 
 using Values = std::vector<float>;
 
+inline double relative_distance(const std::vector<float>& got, const std::vector<float>& wanted) {
+  double error = 0, size = 0;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    error += std::pow(got.at(i) - wanted[i], 2);
+    size += std::pow(wanted[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
 class OnTarget : public ::testing::TestWithParam<Target> {
  protected:
   void SetUp() override {

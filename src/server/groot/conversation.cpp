@@ -22,6 +22,8 @@ class Conversation {
         modalities_(modalities),
         server_(server),
         gone_(connection.stop()),
+        patience_(connection.timeouts().client),
+        is_admitted_(!server.access().has_key()),
         socket_(connection, server.budget()) {}
 
   // Returns why the device failed, if it did.
@@ -32,7 +34,10 @@ class Conversation {
       RequestRecord record{.id = new_request_id(), .method = "ZMQ", .path = "-", .status = 200};
       std::string reply;
       try {
-        const std::optional<std::string_view> message = socket_.receive();
+        // A robot may idle for any time, but a stranger may not keep its place.
+        const auto idle_until =
+            is_admitted_ ? http::Clock::time_point::max() : http::Clock::now() + patience_;
+        const std::optional<std::string_view> message = socket_.receive(idle_until);
         if (!message) break;
         reply = answer(Call(*message), record);
       } catch (const http::ReplySocket::Broken& error) {
@@ -65,6 +70,7 @@ class Conversation {
     if (!server_.access().admits(call.api_token()))
       http::refuse(401, "the API key is {}; send it as api_token",
                    call.api_token().empty() ? "missing" : "wrong");
+    is_admitted_ = true;
     if (!is_known)
       http::refuse(404, R"(endpoint: must be one of {}, not "{}")", fmt::join(kEndpoints, ", "), record.path);
 
@@ -95,6 +101,8 @@ class Conversation {
   const Modalities& modalities_;
   Server& server_;
   std::stop_token gone_;
+  std::chrono::milliseconds patience_;
+  bool is_admitted_;
   http::ReplySocket socket_;
   std::string last_warning_;
 };
