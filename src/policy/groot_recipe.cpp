@@ -163,7 +163,9 @@ GrootRecipe GrootRecipe::read(const PolicyFolder& folder, const std::string& emb
   check_embodiment(embodiment, folder.name(), all_modalities, all_statistics);
   const Config modalities = all_modalities.object(embodiment), statistics = all_statistics.object(embodiment);
   const Config slots = processor_file(folder, "embodiment_id.json");
-  if (slots.ids(embodiment).size() != 1) slots.refuse(embodiment, "must be this embodiment's slot");
+  const double slot = slots.real(embodiment).value_or(-1);
+  if (slot < 0 || slot > 1 << 20 || slot != static_cast<int>(slot))
+    slots.refuse(embodiment, "must be this embodiment's slot, a whole number from 0 up");
   for (const std::string& name : modalities.keys()) {
     if (name != "video" && name != "state" && name != "action" && name != "language" && modalities.has(name))
       modalities.refuse(name, "must be absent, since only video, state, action and language are supported");
@@ -172,7 +174,7 @@ GrootRecipe GrootRecipe::read(const PolicyFolder& folder, const std::string& emb
     settings.refuse("use_mean_std", "must be false; name such groups in mean_std_embedding_keys");
 
   GrootRecipe recipe{.source = fmt::format("{}: embodiment {}", folder.name(), embodiment),
-                     .slot = slots.ids(embodiment)[0],
+                     .slot = static_cast<int>(slot),
                      .frames = read_frame_rules(settings),
                      .simplifies_task = settings.flag("formalize_language", true),
                      .modalities = modalities.json()};
