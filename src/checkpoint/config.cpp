@@ -104,6 +104,18 @@ std::vector<std::string> Config::texts(const std::string& key) const {
   return list.get<std::vector<std::string>>();
 }
 
+std::vector<std::optional<std::string>> Config::texts_or_nulls(const std::string& key) const {
+  if (!has(key)) return {};
+  const Json& list = node_->object[key];
+  const auto fits = [](const Json& item) { return item.is_string() || item.is_null(); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits))
+    refuse(key, "must be a list of strings");
+  std::vector<std::optional<std::string>> items;
+  for (const Json& item : list)
+    items.push_back(item.is_null() ? std::nullopt : std::optional(item.get<std::string>()));
+  return items;
+}
+
 std::vector<int> Config::sizes(const std::string& key) const {
   if (!has(key)) return {};
   const auto fits = [](const Json& item) { return is_size(item, 1 << 24); };

@@ -32,6 +32,7 @@ class Config {
   std::string text(const std::string& key, std::optional<std::string> fallback = {}) const;
   // These are empty if absent.
   std::vector<std::string> texts(const std::string& key) const;
+  std::vector<std::optional<std::string>> texts_or_nulls(const std::string& key) const;
   std::vector<int> sizes(const std::string& key) const;
   std::vector<double> reals(const std::string& key) const;
   std::vector<Config> objects(const std::string& key) const;

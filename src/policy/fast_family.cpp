@@ -42,7 +42,9 @@ class FastModel final : public PolicyModel {
                 .draft_tokens = 0,
                 .sampling = {.temperature = 0},
                 .end_tokens = std::vector{text_.closing}},
-        host_(*paligemma(config, reply), weights, options) {}
+        host_(*paligemma(config, reply), weights, options) {
+    if (options.warm_up && host_.shared()->engine.device().is_gpu()) warm_up();
+  }
 
   Device& device() override { return host_.shared()->engine.device(); }
   EngineStatus status() const override { return host_.status(); }
@@ -62,6 +64,21 @@ class FastModel final : public PolicyModel {
   }
 
  private:
+  // The engine's own warming up shows no views.
+  void warm_up() {
+    const Turn turn(*host_.shared());
+    for (int views = c_.min_views; views <= c_.max_views; ++views) {
+      const PolicyInput blank{
+          views, std::vector<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side), {0}};
+      const auto read = [&] {
+        SessionState session(host_.shared());
+        read_observation(session, blank, c_);
+      };
+      read();
+      host_.shared()->engine.device().tune(views * c_.vision.patches(), read);
+    }
+  }
+
   PiConfig c_;
   ActionText text_;
   DecodeOptions greedy_;

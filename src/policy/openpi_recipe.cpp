@@ -12,11 +12,12 @@
 namespace ratoon {
 namespace {
 
+// Pi0-FAST's black view goes in place of the %.
 constexpr const char* kLibero = R"(
-    "cameras": ["observation/image", "observation/wrist_image"], "state": [{"key": "observation/state", "size": 8}],
+    "cameras": ["observation/image", "observation/wrist_image"%], "state": [{"key": "observation/state", "size": 8}],
     "action_size": 7, "asset_id": "physical-intelligence/libero")";
 constexpr const char* kDroid = R"(
-    "cameras": ["observation/exterior_image_1_left", "observation/wrist_image_left"],
+    "cameras": ["observation/exterior_image_1_left"%, "observation/wrist_image_left"],
     "state": [{"key": "observation/joint_position", "size": 7},
               {"key": "observation/gripper_position", "size": 1}],
     "action_size": 8, "asset_id": "droid")";
@@ -34,16 +35,19 @@ const std::map<std::string, std::pair<const char*, const char*>> kPresets = {
     {"pi0_droid", {kDroid, R"("model": "pi0", "chunk_length": 10)"}},
     {"pi05_droid", {kDroid, R"("model": "pi05", "chunk_length": 15)"}},
     {"pi0_fast_libero", {kLibero, R"("model": "pi0_fast", "chunk_length": 10, "max_tokens": 180,
-                                     "delta_columns": [0, 1, 2, 3, 4, 5], "black_views": [2])"}},
-    {"pi0_fast_droid", {kDroid, R"("model": "pi0_fast", "chunk_length": 10, "black_views": [1])"}},
+                                     "delta_columns": [0, 1, 2, 3, 4, 5])"}},
+    {"pi0_fast_droid", {kDroid, R"("model": "pi0_fast", "chunk_length": 10)"}},
     {"pi0_aloha", {kAloha, R"("model": "pi0")"}},
     {"pi05_aloha", {kAloha, R"("model": "pi05")"}},
 };
 
 Config read_preset(const std::string& name, const std::string& model) {
-  if (const auto found = kPresets.find(name); found != kPresets.end())
-    return Config::parse(
-        fmt::format(R"({{"version": 1, {}, {}}})", found->second.first, found->second.second), name);
+  if (const auto found = kPresets.find(name); found != kPresets.end()) {
+    std::string text = fmt::format(R"({{"version": 1, {}, {}}})", found->second.first, found->second.second);
+    if (const std::size_t gap = text.find('%'); gap != std::string::npos)
+      text.replace(gap, 1, name.starts_with("pi0_fast") ? ", null" : "");
+    return Config::parse(text, name);
+  }
   if (std::error_code ignored; std::filesystem::exists(name, ignored)) return Config::read(name);
   std::string choices;
   for (const auto& preset : kPresets) choices += preset.first + ", ";
@@ -55,9 +59,9 @@ Config read_preset(const std::string& name, const std::string& model) {
 // A misspelt key would quietly change the robot's actions.
 void check_preset_keys(const Config& preset, const std::string& name) {
   static const std::set<std::string> known = {
-      "version",     "model",        "cameras",    "optional_cameras", "ignored_cameras", "state",
-      "action_size", "chunk_length", "asset_id",   "delta_columns",    "normalization",   "state_in_prompt",
-      "max_tokens",  "adapt_aloha",  "reset_pose", "black_views"};
+      "version",       "model",           "cameras",      "optional_cameras", "ignored_cameras",
+      "state",         "action_size",     "chunk_length", "asset_id",         "delta_columns",
+      "normalization", "state_in_prompt", "max_tokens",   "adapt_aloha",      "reset_pose"};
   if (preset.size("version") != 1) preset.refuse("version", "must be 1 for this release of Ratoon");
   for (const std::string& key : preset.keys()) {
     if (!known.contains(key))
@@ -67,8 +71,12 @@ void check_preset_keys(const Config& preset, const std::string& name) {
 
 RequestKeys preset_keys(const Config& preset) {
   RequestKeys keys;
-  const std::vector<std::string> cameras = preset.texts("cameras");
-  if (cameras.empty() || cameras.size() > kMostViews ||
+  const std::vector<std::optional<std::string>> views = preset.texts_or_nulls("cameras");
+  std::vector<std::string> cameras;
+  for (const auto& view : views) {
+    if (view) cameras.push_back(*view);
+  }
+  if (cameras.empty() || views.size() > kMostViews ||
       std::set(cameras.begin(), cameras.end()).size() < cameras.size())
     preset.refuse("cameras", fmt::format("must list from 1 to {} different keys", kMostViews));
   for (const std::string& key : cameras) keys.cameras.push_back({key});
@@ -89,19 +97,21 @@ RequestKeys preset_keys(const Config& preset) {
   return keys;
 }
 
-FastRecipe preset_fast_recipe(const Config& preset, const Recipe& recipe) {
-  if (!recipe.state_in_prompt) preset.refuse("state_in_prompt", "must be true for pi0_fast");
-  FastRecipe fast{.reply = {.skips_position = true}, .codec_name = "physical-intelligence/fast"};
-  const std::vector<double> places = preset.reals("black_views");
-  const auto views = static_cast<double>(recipe.keys.cameras.size() + places.size());
-  for (const double place : places) {
-    const int least = fast.black_views.empty() ? 0 : fast.black_views.back() + 1;
-    if (views > kMostViews || place < least || place >= views || place != static_cast<int>(place))
-      preset.refuse("black_views",
-                    fmt::format("must be rising places, from 0, among at most {} views", kMostViews));
-    fast.black_views.push_back(static_cast<int>(place));
+// A null among the cameras is a view that training filled with black.
+void read_fast_preset(const Config& preset, bool is_fast, Recipe& recipe) {
+  const std::vector<std::optional<std::string>> views = preset.texts_or_nulls("cameras");
+  if (!is_fast) {
+    if (views.size() > recipe.keys.cameras.size())
+      preset.refuse("cameras", "may have a null only for pi0_fast");
+    return;
   }
-  return fast;
+  if (!recipe.state_in_prompt) preset.refuse("state_in_prompt", "must be true for pi0_fast");
+  recipe.fast = {.reply = {.skips_position = true}, .codec_name = "physical-intelligence/fast"};
+  for (const auto& view : views) recipe.is_black.push_back(!view);
+  if (views.size() >= 3) return;
+  recipe.warnings.emplace_back(
+      "openpi's examples train Pi0-FAST on three views; if training filled one with black, the preset's "
+      "cameras need a null in its place");
 }
 
 // A base checkpoint has several robots' statistics, so the only ones in a folder need not be the right ones.
@@ -160,8 +170,7 @@ Recipe openpi_recipe(const PolicyFolder& folder, const Config& config, const Pol
                 .state_in_prompt = preset.flag("state_in_prompt", model != "pi0"),
                 .aloha = preset.flag("adapt_aloha", false),
                 .reset_pose = preset.reals("reset_pose")};
-  if (is_fast) recipe.fast = preset_fast_recipe(preset, recipe);
-  if (!is_fast && preset.has("black_views")) preset.refuse("black_views", "must be absent, but for pi0_fast");
+  read_fast_preset(preset, is_fast, recipe);
   // It is the one trace of the training config that a converted folder has.
   const int length = recipe.config.chunk_length;
   if (const int trained = config.size("action_horizon", length);

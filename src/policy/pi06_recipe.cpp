@@ -30,6 +30,10 @@ Recipe pi06_recipe(const PolicyFolder& folder, const Config& config, const Polic
   allow_only(config, {"format", "version", "text_config", "vision_config", "mm_tokens_per_image",
                       "expert_config", "window", "action_width", "flow_steps"});
   allow_only(config.object("expert_config"), {"hidden_size", "intermediate_size"});
+  allow_only(config.object("vision_config"),
+             {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "image_size",
+              "patch_size", "hidden_act", "layer_norm_eps"});
+  if (!config.is_text("window")) allow_only(config.object("window"), {"before", "after"});
   if (!options.adapter.empty() || folder.find("adapter_config.json"))
     fail("{}: a Pi0.6-shaped policy takes no adapter; merge it into the weights", folder.name());
   if (options.tokenizer.empty() && !folder.find("tokenizer.model") && !folder.find("tokenizer.json"))

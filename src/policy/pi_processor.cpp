@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -89,14 +90,13 @@ class PiProcessor final : public Processor {
     const std::size_t length = std::size_t{3} * side * side;
     const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
     input.pixels.assign(length * r_.config.max_views, -1);
-    // openpi's Pi0-FAST masks no view, so it sees black where it has no frame.
-    const bool sees_black = r_.fast && r_.trainer == Trainer::openpi;
-    for (std::size_t i = 0; i < views.size(); ++i) {
-      while (sees_black && std::ranges::count(r_.fast->black_views, input.views) > 0) ++input.views;
-      if (views[i] == nullptr) {
-        input.views += sees_black ? 1 : 0;
+    for (std::size_t place = 0, next = 0; std::cmp_less(place, r_.config.max_views); ++place) {
+      if (place < r_.is_black.size() && r_.is_black[place]) {
+        ++input.views;
         continue;
       }
+      const std::size_t i = next++;
+      if (views[i] == nullptr) continue;
       try {
         letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side,
                   std::span(input.pixels).subspan(length * input.views++, length));
@@ -104,7 +104,6 @@ class PiProcessor final : public Processor {
         fail("{}: {}", r_.keys.cameras[i].key, error.what());
       }
     }
-    if (sees_black) input.views = r_.config.max_views;
     input.pixels.resize(length * input.views);
     return input;
   }

@@ -83,7 +83,9 @@ void apply_options(const PolicyOptions& options, Recipe& recipe) {
     return;
   }
   if (options.flow_steps > 0) fail("flow_steps: does not apply to Pi0-FAST");
-  recipe.config.max_views += static_cast<int>(recipe.fast->black_views.size());
+  const auto black_views = static_cast<int>(std::ranges::count(recipe.is_black, true));
+  recipe.config.min_views += black_views;
+  recipe.config.max_views += black_views;
   // Text needs no padding.
   recipe.config.action_width = static_cast<int>(recipe.action.size());
   recipe.config.state_width = std::max<int>(recipe.config.state_width, std::ssize(recipe.state));

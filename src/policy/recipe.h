@@ -30,9 +30,8 @@ enum class Trainer { openpi, lerobot };
 // What only Pi0-FAST has.
 struct FastRecipe {
   ReplyShape reply;
-  int skipped_tokens = 128;      // at the vocabulary's end, which are special
-  std::string codec_name;        // as training knew it, for messages
-  std::vector<int> black_views;  // places among the views that no camera fills, in order
+  int skipped_tokens = 128;  // at the vocabulary's end, which are special
+  std::string codec_name;    // as training knew it, for messages
 };
 
 struct Recipe {
@@ -40,6 +39,7 @@ struct Recipe {
   std::string source;  // the file or the preset, for messages
   PiConfig config;     // but for the sizes, which the weights have
   RequestKeys keys;
+  std::vector<bool> is_black;  // for each view, if some have no camera
   std::vector<ColumnScale> state, action;
   std::vector<int> deltas;  // the action's columns that count from the state's
   bool state_in_prompt = false;

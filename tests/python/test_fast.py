@@ -99,12 +99,25 @@ def test_a_reply_becomes_openpis_actions(tmp_path):
     assert relative_error(infer(folder, preset="pi0_fast_libero"), wanted) < 1e-6
 
 
-def test_openpi_sees_black_for_an_absent_camera(build, tmp_path):
+def test_an_absent_camera_is_masked_and_a_filler_is_black(build, tmp_path):
     folder = openpi_fast_checkpoint(tmp_path / "model", "libero", list)
     frames = {"wrist_image": np.full((224, 224, 3), 255, np.uint8)}
     options = {"preset": "pi0_fast_libero", "optional_cameras": ["image"]}
     ours = trace(build, tmp_path / "job", folder, frames, np.zeros(8), "up", NO_NOISE, **options)
-    assert ours["pixels"].reshape(3, -1).mean(axis=1).tolist() == [-1, 1, -1]
+    assert ours["pixels"].reshape(2, -1).mean(axis=1).tolist() == [1, -1]
+
+
+def test_a_preset_places_its_black_views(tmp_path):
+    folder, file = openpi_fast_checkpoint(tmp_path, "droid", list), tmp_path / "arm.json"
+    arm = {"version": 1, "model": "pi0_fast", "state": [{"key": "joints", "size": 8}], "action_size": 8}
+    write_json(file, arm | {"chunk_length": 10, "asset_id": "droid", "cameras": [None, "top", None]})
+    wanted = infer(folder, preset=file)
+    edit_json(file, cameras=["top"])
+    with pytest.warns(match="need a null in its place"):
+        assert np.array_equal(infer(folder, preset=file), wanted)
+    edit_json(file, cameras=["top", None], model="pi0")
+    with pytest.raises(InputError, match="cameras may have a null only for pi0_fast"):
+        infer(folder, preset=file)
 
 
 # The codec's first 256 tokens are its bytes, by their spelling: this one starts a character.
