@@ -36,7 +36,7 @@ struct Camera {
   bool required = true;
 };
 
-/// So many of the state's numbers, which a request has under this key.
+/// So many of the numbers of a state or an action, which a message has under this key.
 struct StatePart {
   std::string key;
   int size = 0;
@@ -57,8 +57,7 @@ struct Continuation {
 /// How one chunk is drawn.
 struct InferOptions {
   std::optional<std::uint64_t> seed;  ///< Of the noise. Default: random.
-  /// In place of a seed: chunk_length() rows of noise_size(). GR00T takes its config's action_horizon rows.
-  std::vector<float> noise;
+  std::vector<float> noise;           ///< In place of a seed: noise_length() rows of noise_size().
   std::optional<Continuation> continuation;
 };
 
@@ -78,6 +77,9 @@ struct PolicyOptions {
   std::optional<bool> lerobot_0_4;
   std::string action_tokenizer;  ///< For Pi0-FAST: the folder of its codec, if that is not action_tokenizer/.
   std::string embodiment;        ///< For GR00T, which needs it: the robot's tag in the checkpoint.
+  /// For GR00T: pad frames to a square. Unset takes the checkpoint's word, with a warning if that is in
+  /// doubt.
+  std::optional<bool> letterbox;
 };
 
 /// A robot policy, Pi or GR00T, from raw observations to actions.
@@ -102,11 +104,15 @@ class Policy {
   /// In the order in which Observation::state has them.
   std::vector<StatePart> state_parts() const;
   int state_size() const;
+  /// In the order of an action's columns: GR00T's groups, or for Pi one part, "actions".
+  std::vector<StatePart> action_parts() const;
   int action_size() const;
   int chunk_length() const;
   /// The model's own width of an action, to which every robot's is padded. 0 for Pi0-FAST, which has no
   /// noise.
   int noise_size() const;
+  /// The rows that the model draws. GR00T may keep fewer for its chunk.
+  int noise_length() const;
   /// What loading found that may be a mistake, and could not be sure of.
   std::vector<std::string> warnings() const;
 

@@ -109,6 +109,7 @@ PolicyOptions policy_options(const nb::dict& given) {
   take(given, "optional_cameras", options.optional_cameras);
   take(given, "chunk_length", options.chunk_length);
   take(given, "flow_steps", options.flow_steps);
+  take(given, "letterbox", options.letterbox);
   take(given, "lerobot_0_4", options.lerobot_0_4);
   return options;
 }

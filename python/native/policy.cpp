@@ -41,10 +41,8 @@ std::pair<Actions, std::string> infer_actions(const HeldPolicy& held, const nb::
   const WithoutGil released;
   Policy& policy = held.get();
   const Observation observation = observation_of(request, request_keys(held));
-  const PolicyShape shape = PolicyRunner::of(policy).outline().family->shape();
-  return {
-      policy.infer(observation, infer_options_of(request, shape.noise_length(), shape.noise_size)).actions,
-      unread_warning(request, request_keys(held))};
+  const InferOptions options = infer_options_of(request, policy.noise_length(), policy.noise_size());
+  return {policy.infer(observation, options).actions, unread_warning(request, request_keys(held))};
 }
 
 nb::dict cameras(const HeldPolicy& held) {
@@ -53,10 +51,10 @@ nb::dict cameras(const HeldPolicy& held) {
   return required;
 }
 
-nb::dict state_parts(const HeldPolicy& held) {
-  const nb::dict parts;
-  for (const auto& [key, size] : request_keys(held).state) parts[readable(key)] = size;
-  return parts;
+nb::dict sizes_by_key(const std::vector<StatePart>& parts) {
+  const nb::dict sizes;
+  for (const auto& [key, size] : parts) sizes[readable(key)] = size;
+  return sizes;
 }
 
 }  // namespace
@@ -73,12 +71,14 @@ void bind_policy(nb::module_& module) {
           },
           nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def("infer", &infer_actions)
-      .def("state_parts", &state_parts)
+      .def("state_parts", [](const HeldPolicy& self) { return sizes_by_key(self.get().state_parts()); })
+      .def("action_parts", [](const HeldPolicy& self) { return sizes_by_key(self.get().action_parts()); })
       .def("cameras", &cameras)
       .def("warnings", [](const HeldPolicy& self) { return self.get().warnings(); })
       .def("state_size", [](const HeldPolicy& self) { return self.get().state_size(); })
       .def("action_size", [](const HeldPolicy& self) { return self.get().action_size(); })
       .def("chunk_length", [](const HeldPolicy& self) { return self.get().chunk_length(); })
+      .def("noise_length", [](const HeldPolicy& self) { return self.get().noise_length(); })
       .def("noise_size", [](const HeldPolicy& self) { return self.get().noise_size(); });
 }
 

@@ -97,6 +97,7 @@ class PolicyOptions(AnyModelOptions, total=False):
     flow_steps: int
     lerobot_0_4: bool | None
     embodiment: str | None
+    letterbox: bool | None
 
 
 class InferOptions(TypedDict, total=False):

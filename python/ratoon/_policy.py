@@ -84,6 +84,11 @@ class Policy:
         return self._policy.state_size()
 
     @property
+    def action_parts(self) -> dict[str, int]:
+        """The length of each group of an action's columns, in order. Pi has one, "actions"."""
+        return self._policy.action_parts()
+
+    @property
     def action_size(self) -> int:
         return self._policy.action_size()
 
@@ -95,6 +100,11 @@ class Policy:
     def noise_size(self) -> int:
         """The model's own width of an action, to which every robot's is padded."""
         return self._policy.noise_size()
+
+    @property
+    def noise_length(self) -> int:
+        """The rows that the model draws. GR00T may keep fewer for its chunk."""
+        return self._policy.noise_length()
 
 
 def flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "checkpoint/shard_index.h"
@@ -16,6 +17,12 @@ void FileTensor::refuse(std::string_view fault) const {
 void FileTensor::check_shape(const std::vector<std::int64_t>& implied, std::string_view by) const {
   if (shape == implied) return;
   refuse(fmt::format("has shape [{}], but {} [{}]", fmt::join(shape, ", "), by, fmt::join(implied, ", ")));
+}
+
+int FileTensor::length(std::size_t axis, std::size_t axes) const {
+  if (shape.size() != axes || std::ranges::min(shape) < 1 || std::ranges::max(shape) > 1 << 20)
+    refuse(fmt::format("must have {} axes, each of 1 to 2^20", axes));
+  return static_cast<int>(shape[axis]);
 }
 
 DType FileTensor::float_type() const {

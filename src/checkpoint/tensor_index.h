@@ -20,6 +20,8 @@ struct FileTensor : StoredTensor {
   [[noreturn]] void refuse(std::string_view fault) const;
   void check_shape(const std::vector<std::int64_t>& implied,
                    std::string_view by = "config.json implies") const;
+  // For a model that takes a size from its weights. Refuses another number of axes, and any absurd one.
+  int length(std::size_t axis, std::size_t axes) const;
   // Refuses a tensor that is not BF16, F16 or F32.
   DType float_type() const;
   // As Weights::read.

@@ -87,7 +87,7 @@ void serve_robot_policy(const ServeArguments& arguments, const ServeOptions& opt
     const PolicyOutline& outline = runner->outline();
     note_warnings(outline);
     const PolicyShape shape = outline.family->shape();
-    return openpi::ServedPolicy{
+    return ServedPolicy{
         .name = outline.name,
         .keys = outline.processor->keys(),
         .chunk_length = shape.chunk_length,

@@ -10,16 +10,10 @@ namespace {
 
 constexpr const char* kMixer = "mixer";
 
-// These are too small for fewer bits to save any time.
-Matrix embodiment_linear(Loader& load, const std::string& name, int outputs, int inputs) {
-  return load.matrix({.name = "action_head." + name, .outputs = outputs, .encoding = Encoding::plain}, inputs,
-                     true);
-}
-
 struct ReluMlp {
   ReluMlp(Loader& load, const std::string& name, int rows, int inputs, int width, int outputs)
-      : first(embodiment_linear(load, name + ".layer1", width, inputs)),
-        second(embodiment_linear(load, name + ".layer2", outputs, width)),
+      : first(load.small_matrix(name + ".layer1", width, inputs)),
+        second(load.small_matrix(name + ".layer2", outputs, width)),
         hidden(load.scratch(rows, width)) {}
 
   void apply(Runtime& run, Tensor x, Tensor out) const {
@@ -73,11 +67,12 @@ class Groot final : public FlowModel {
         dit_(load, c_),
         state_(load.scratch(1, GrootConfig::padded(c_.state_width))),
         x_(load.scratch(c_.horizon, GrootConfig::padded(c_.action_width), DType::float32)),
-        state_encoder_(load, "state_encoder", 1, state_.cols, c_.hidden_width, c_.dit.width),
-        action_decoder_(load, "action_decoder", c_.horizon, c_.hidden_width, c_.hidden_width, x_.cols),
-        action_in_(embodiment_linear(load, "action_encoder.W1", c_.dit.width, x_.cols)),
-        action_time_(embodiment_linear(load, "action_encoder.W2", c_.dit.width, 2 * c_.dit.width)),
-        action_out_(embodiment_linear(load, "action_encoder.W3", c_.dit.width, c_.dit.width)),
+        state_encoder_(load, "action_head.state_encoder", 1, state_.cols, c_.hidden_width, c_.dit.width),
+        action_decoder_(load, "action_head.action_decoder", c_.horizon, c_.hidden_width, c_.hidden_width,
+                        x_.cols),
+        action_in_(load.small_matrix("action_head.action_encoder.W1", c_.dit.width, x_.cols)),
+        action_time_(load.small_matrix("action_head.action_encoder.W2", c_.dit.width, 2 * c_.dit.width)),
+        action_out_(load.small_matrix("action_head.action_encoder.W3", c_.dit.width, c_.dit.width)),
         with_time_(load.table(rows_with_time(c_), 2 * c_.dit.width)),
         positions_(load.table(action_positions(load, c_), c_.dit.width)),
         no_pulls_(load.constant(std::vector<float>(c_.horizon))),

@@ -35,6 +35,10 @@ class Loader {
       : device_(device), weights_(weights), quantising_(quantising), mode_(mode) {}
 
   Matrix matrix(const Part& part, int inputs, bool bias = false) { return stack({part}, inputs, bias)[0]; }
+  // One that is too small for fewer bits to save any time.
+  Matrix small_matrix(const std::string& name, int outputs, int inputs, bool bias = true) {
+    return matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, bias);
+  }
   // Modules that read the same input, joined so that as few products as can be serve them all.
   Stack stack(const std::vector<Part>& parts, int inputs, bool bias = false);
   // What `part` would be kept as.

@@ -27,8 +27,7 @@ class PaliGemma final : public Model {
     const Loader::Part tied{"language.embed_tokens", c_.vocab};
     embedding_ = load.matrix({.name = tied.name, .outputs = c_.vocab, .encoding = Encoding::plain}, width);
     head_ = load.format_of(tied, width).is_plain() ? embedding_ : load.matrix(tied, width);
-    projector_ = load.matrix({.name = "projector", .outputs = width, .encoding = Encoding::plain},
-                             c_.vision.width, /*bias=*/true);
+    projector_ = load.small_matrix("projector", width, c_.vision.width);
     norms_ = language_.fixed_norms(load);
   }
 

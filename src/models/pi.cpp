@@ -12,11 +12,6 @@ namespace {
 constexpr const char* kPrefix = "prefix";
 constexpr const char* kExpert = "expert";
 
-// These are too small for fewer bits to save any time.
-Matrix small_matrix(Loader& load, const std::string& name, int outputs, int inputs, bool bias = true) {
-  return load.matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, bias);
-}
-
 // A row for each step: sines, then cosines, of periods that grow geometrically.
 std::vector<float> time_codes(const PiConfig& c) {
   const int half = c.expert.width / 2;
@@ -40,9 +35,9 @@ Pi::Pi(const PiConfig& config, Loader& load)
       embedding_(
           load.matrix({.name = "language.embed_tokens", .outputs = c_.vocab, .encoding = Encoding::plain},
                       c_.language.width)),
-      projector_(small_matrix(load, "projector", c_.language.width, c_.vision.width, !c_.language.gemma3)),
-      action_in_(small_matrix(load, "action_in_proj", c_.expert.width, c_.action_width)),
-      action_out_(small_matrix(load, "action_out_proj", c_.action_width, c_.expert.width)),
+      projector_(load.small_matrix("projector", c_.language.width, c_.vision.width, !c_.language.gemma3)),
+      action_in_(load.small_matrix("action_in_proj", c_.expert.width, c_.action_width)),
+      action_out_(load.small_matrix("action_out_proj", c_.action_width, c_.expert.width)),
       vision_(load, c_.vision, "vision", c_.max_views),
       language_(load, c_.language, "language", max_prefix_, Gemma::Result::keys_and_values),
       expert_(load, c_.expert, "expert", state_rows_ + c_.chunk_length, Gemma::Result::final_states),
@@ -59,9 +54,9 @@ Pi::Pi(const PiConfig& config, Loader& load)
   tabulate_time(load);
   if (c_.adaptive) return;
   const int width = c_.expert.width;
-  state_in_ = small_matrix(load, "state_proj", width, c_.state_width);
-  action_time_in_ = small_matrix(load, "action_time_mlp_in", width, 2 * width);
-  action_time_out_ = small_matrix(load, "action_time_mlp_out", width, width);
+  state_in_ = load.small_matrix("state_proj", width, c_.state_width);
+  action_time_in_ = load.small_matrix("action_time_mlp_in", width, 2 * width);
+  action_time_out_ = load.small_matrix("action_time_mlp_out", width, width);
   state_ = load.scratch(1, c_.state_width);
   mixed_ = load.scratch(c_.chunk_length, width);
 }

@@ -113,6 +113,7 @@ PolicyOutline groot_outline(const PolicyFolder& folder, const Config& config, co
   if (options.flow_steps > 0) c.steps = options.flow_steps;
 
   GrootRecipe recipe = GrootRecipe::read(folder, options.embodiment);
+  recipe.frames.letterbox = options.letterbox.value_or(recipe.frames.letterbox);
   c.views = static_cast<int>(recipe.keys.cameras.size());
   c.view_tokens = groot_view_tokens(recipe.frames, c);
   // A task of 96 tokens, and the template around it and each view.
@@ -123,6 +124,11 @@ PolicyOutline groot_outline(const PolicyFolder& folder, const Config& config, co
 
   PolicyOutline outline{.name = folder.name(),
                         .weights = groot_weights(folder.with_weights(), recipe.slot, c)};
+  if (c.is_n1_7() && !options.letterbox && !recipe.frames.letterbox) {
+    outline.warnings.emplace_back(
+        "letter_box_transform is off, but some versions of Isaac-GR00T padded frames to a square regardless; "
+        "set letterbox (--letterbox) if yours did in training, and turn it off (--no-letterbox) if not");
+  }
   outline.family = groot_family(c, recipe.chunk_length);
   Modalities modalities{.json = recipe.modalities};
   for (const JointGroup& group : recipe.action) modalities.actions.push_back({group.name, group.size});

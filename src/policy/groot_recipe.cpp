@@ -166,8 +166,10 @@ GrootRecipe GrootRecipe::read(const PolicyFolder& folder, const std::string& emb
   const double slot = slots.real(embodiment).value_or(-1);
   if (slot < 0 || slot > 1 << 20 || slot != static_cast<int>(slot))
     slots.refuse(embodiment, "must be this embodiment's slot, a whole number from 0 up");
+  // Only training reads the last two.
+  const std::set<std::string> usual = {"video", "state", "action", "language", "mask", "rl_info"};
   for (const std::string& name : modalities.keys()) {
-    if (name != "video" && name != "state" && name != "action" && name != "language" && modalities.has(name))
+    if (!usual.contains(name) && modalities.has(name))
       modalities.refuse(name, "must be absent, since only video, state, action and language are supported");
   }
   if (settings.flag("use_mean_std", false))

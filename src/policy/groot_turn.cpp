@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/files.h"
+#include "policy/processor.h"
 #include "text/blank.h"
 #include "text/unicode.h"
 
@@ -51,10 +51,7 @@ Token TurnWriter::special(std::string_view spelling) const {
 }
 
 void TurnWriter::write(const std::string& task, PolicyInput& input) const {
-  constexpr std::size_t kLongestToken = 64;
-  if (task.size() > kLongestToken * max_tokens_)
-    fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), max_tokens_);
-  require_utf8(task, "prompt");
+  check_task(task, max_tokens_);
   const std::string words = simplify_ ? plain_words(task) : task;
   if (is_blank(words)) fail("prompt: must name the task, unless it is absent and the policy has a default");
 

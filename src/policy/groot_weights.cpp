@@ -98,11 +98,7 @@ class GrootWeights final : public Weights {
   }
 
   int length(const std::string& module, std::size_t axis, std::size_t axes = 2) const {
-    const FileTensor& tensor = index_.at(stored_name(module + ".weight"));
-    if (tensor.shape.size() != axes || std::ranges::min(tensor.shape) < 1 ||
-        std::ranges::max(tensor.shape) > 1 << 20)
-      tensor.refuse(fmt::format("must have {} axes, each of 1 to 2^20", axes));
-    return static_cast<int>(tensor.shape[axis]);
+    return index_.at(stored_name(module + ".weight")).length(axis, axes);
   }
 
   void measure_vision(GrootConfig& c) const {

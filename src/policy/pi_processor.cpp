@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "core/error.h"
-#include "core/files.h"
 #include "image/letterbox.h"
 #include "policy/aloha.h"
 #include "text/blank.h"
@@ -171,11 +170,8 @@ class PiProcessor final : public Processor {
   }
 
   std::vector<Token> tokens_of(const std::string& task, const std::vector<double>& state) const {
-    constexpr std::size_t kLongestToken = 64;
     const std::size_t most = r_.config.max_tokens;
-    if (task.size() > kLongestToken * most)
-      fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), most);
-    require_utf8(task, "prompt");
+    check_task(task, most);
     if (is_blank(task)) fail("prompt: must name the task, unless it is absent and the policy has a default");
     std::vector<Token> tokens{tokenizer_.bos()};
     for (const std::string& part : prompt_parts(task, state))

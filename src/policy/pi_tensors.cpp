@@ -141,11 +141,7 @@ void PiTensors::measure(PiConfig& c) const {
     return;
   }
   const auto length = [&](const std::string& module, std::size_t axis, std::size_t axes = 2) {
-    const FileTensor& tensor = at(module + ".weight");
-    if (tensor.shape.size() != axes || std::ranges::min(tensor.shape) < 1 ||
-        std::ranges::max(tensor.shape) > 1 << 20)
-      tensor.refuse(fmt::format("must have {} axes, each of 1 to 2^20", axes));
-    return static_cast<int>(tensor.shape[axis]);
+    return at(module + ".weight").length(axis, axes);
   };
   const auto layers = [&](std::string_view part) {
     int count = 0;

@@ -35,6 +35,11 @@ std::vector<StatePart> Policy::state_parts() const { return impl_->processor().k
 
 int Policy::state_size() const { return impl_->processor().keys().state_size(); }
 
+std::vector<StatePart> Policy::action_parts() const {
+  const std::optional<Modalities>& modalities = impl_->runner.outline().modalities;
+  return modalities ? modalities->actions : std::vector<StatePart>{{"actions", action_size()}};
+}
+
 int Policy::action_size() const { return impl_->processor().action_size(); }
 
 int Policy::chunk_length() const { return impl_->runner.outline().family->shape().chunk_length; }
@@ -42,5 +47,7 @@ int Policy::chunk_length() const { return impl_->runner.outline().family->shape(
 std::vector<std::string> Policy::warnings() const { return impl_->runner.outline().warnings; }
 
 int Policy::noise_size() const { return impl_->runner.outline().family->shape().noise_size; }
+
+int Policy::noise_length() const { return impl_->runner.outline().family->shape().noise_length(); }
 
 }  // namespace ratoon

@@ -149,6 +149,7 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
   if (const Config config = config_of(named); is_groot(config))
     return groot_outline(named, config, policy, checkpoint);
   if (!policy.embodiment.empty()) fail("embodiment: is for GR00T, but {} is not one", model);
+  if (policy.letterbox) fail("letterbox: is for GR00T, but {} is not one", model);
   const auto own_adapter = named.find("adapter_config.json");
   std::optional<PolicyFolder> adapter;
   if (own_adapter) adapter = named;

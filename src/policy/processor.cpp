@@ -3,11 +3,19 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/files.h"
 
 namespace ratoon {
 
 bool names_camera(std::string_view name, std::string_view key) {
   return name == key || name == key.substr(key.find_last_of("/.") + 1);
+}
+
+void check_task(std::string_view task, std::size_t most_tokens) {
+  constexpr std::size_t kLongestToken = 64;
+  if (task.size() > kLongestToken * most_tokens)
+    fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), most_tokens);
+  require_utf8(task, "prompt");
 }
 
 int RequestKeys::state_size() const {

@@ -33,6 +33,9 @@ struct RequestKeys {
 // Whether `name` is the key, or its part after the last "/" or ".".
 bool names_camera(std::string_view name, std::string_view key);
 
+// Before a task is tokenised: throws InputError for one that is not UTF-8, or that cannot fit.
+void check_task(std::string_view task, std::size_t most_tokens);
+
 // It is immutable, so threads may share one.
 class Processor {
  public:

@@ -95,6 +95,20 @@ std::vector<double> joined_state(const PolicyRequest& request, const RequestKeys
   return state;
 }
 
+// Empty for the default, which must not stand in for a task that was sent under another robot's key.
+std::string task_in(const PolicyRequest& request, const RequestKeys& keys) {
+  for (const std::string& key : {std::string("prompt"), keys.task_key, std::string("task")}) {
+    const std::optional<std::string> task = key.empty() ? std::nullopt : text_under(request, key);
+    if (task && !task->empty()) return *task;
+  }
+  if (keys.task_key.empty()) return "";
+  for (const std::string& key : unread_keys(request, keys)) {
+    if (key.starts_with("language") || key.starts_with("annotation"))
+      fail("{}: is not where this policy reads its task{}", client_word(key), keys.advice);
+  }
+  return "";
+}
+
 ChunkSchedule schedule_named(const std::string& name) {
   for (const auto schedule :
        {ChunkSchedule::linear, ChunkSchedule::exponential, ChunkSchedule::ones, ChunkSchedule::zeros}) {
@@ -197,10 +211,7 @@ Observation observation_of(const PolicyRequest& request, const RequestKeys& keys
   }
   if (observation.images.size() < keys.cameras.size()) refuse_stray_images(request, keys);
   observation.state = joined_state(request, keys);
-  observation.prompt = text_under(request, "prompt").value_or("");
-  if (observation.prompt.empty()) observation.prompt = text_under(request, "task").value_or("");
-  if (observation.prompt.empty() && !keys.task_key.empty())
-    observation.prompt = text_under(request, keys.task_key).value_or("");
+  observation.prompt = task_in(request, keys);
   return observation;
 }
 

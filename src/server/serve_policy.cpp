@@ -39,7 +39,7 @@ class Turns {
 
 class LoadedPolicy final : public ServedModel {
  public:
-  LoadedPolicy(openpi::ServedPolicy policy, openpi::RobotSession::OnFatal on_fatal)
+  LoadedPolicy(ServedPolicy policy, openpi::RobotSession::OnFatal on_fatal)
       : policy_(std::move(policy)), on_fatal_(std::move(on_fatal)) {
     policy_.infer = [this, infer = std::move(policy_.infer)](const auto& observation, const auto& options) {
       turns_.enter();
@@ -60,14 +60,14 @@ class LoadedPolicy final : public ServedModel {
   }
   bool take_over(http::Connection& connection, Server& server) override {
     if (!policy_.modalities || !http::ReplySocket::is_wanted(connection)) return false;
-    groot::converse(policy_, *policy_.modalities, connection, server, on_fatal_);
+    groot::converse(policy_, connection, server, on_fatal_);
     return true;
   }
   std::chrono::milliseconds pass_time() const override { return turns_.status().pass_time; }
   std::string render(const Metrics& metrics) const override { return metrics.render(turns_.status()); }
 
  private:
-  openpi::ServedPolicy policy_;
+  ServedPolicy policy_;
   openpi::RobotSession::OnFatal on_fatal_;
   Turns turns_;
 };
@@ -83,7 +83,7 @@ void keep_freed_memory() {
 
 }  // namespace
 
-void serve_policy(const PolicyServeOptions& options, const std::function<openpi::ServedPolicy()>& load,
+void serve_policy(const PolicyServeOptions& options, const std::function<ServedPolicy()>& load,
                   const std::function<void(const std::string& url, const BodyLimits&)>& on_ready) {
   prepare_process();
   // The port opens only afterwards, since openpi's clients may wait for a closed one, but never for a 503.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/openpi/served_policy.h"
+#include "server/served_policy.h"
 #include "server/server_options.h"
 
 namespace ratoon {
@@ -13,7 +13,7 @@ struct PolicyServeOptions {
 
 // Loads a policy, and then serves it in openpi's protocol or GR00T's. Like `serve`, this is the rest of a
 // process's life.
-void serve_policy(const PolicyServeOptions& options, const std::function<openpi::ServedPolicy()>& load,
+void serve_policy(const PolicyServeOptions& options, const std::function<ServedPolicy()>& load,
                   const std::function<void(const std::string& url, const BodyLimits&)>& on_ready);
 
 }  // namespace ratoon

@@ -25,6 +25,9 @@ def load(folder, **options):
         "dtype": "float32",
         "threads": 1,
         "local_files_only": True,
+        "letterbox": json.loads(next(folder.rglob("processor_config.json")).read_text())["processor_kwargs"][
+            "letter_box_transform"
+        ],
     }
     return Policy.from_pretrained(folder, **usual | options)
 
@@ -65,6 +68,7 @@ def poser(groot_folder):
 def test_a_policy_follows_changes_of_size_and_task(poser):
     assert list(poser.cameras) == ["video/left@-15", "video/hand@-15", "video/left", "video/hand"]
     assert poser.state_parts == {"state/joints": 3, "state/pose": 9}
+    assert poser.action_parts == {"grip": 1, "pose_target": 9, "joints": 3}
     assert (poser.chunk_length, poser.action_size, poser.noise_size) == (12, 13, 20)
     seen, noise = nested_observation("n17_poses"), observe("n17_poses")[2]
     narrower = {camera: frames[:, :, :, :200] for camera, frames in seen["video"].items()}
@@ -99,6 +103,7 @@ READS += f"state/joints (3), state/pose (9), language/{TASK_KEY}"
         (changed("state", joints=np.zeros((1, 2, 3))), "state/joints: must have 3 numbers"),
         (changed("language", **{TASK_KEY: "?!"}), "prompt: must name the task"),
         (changed("language", **{TASK_KEY: "x" * 200}), "takes at most 160; shorten it"),
+        (changed("language", **{TASK_KEY: None, "order": "up"}), "language/order: is not where this policy"),
         (changed("state") | {"previous_actions": np.zeros((2, 13))}, "chunking is not supported for GR00T"),
         (changed("state") | {"noise": np.zeros((8, 20))}, r"must be \[12, 20\]"),
     ],
@@ -186,6 +191,31 @@ def test_a_folder_as_training_leaves_it(groot_folder):
     edit_weights(folder, lambda tensors: tensors.update({"action_head.touch.weight": np.ones(1, np.float32)}))
     with pytest.raises(InputError, match=r"action_head\.touch\.weight.* would be lost"):
         load(folder)
+
+
+def test_padding_may_be_set_against_the_checkpoint(groot_folder, recwarn):
+    folder = groot_folder("n17", CASES["n17_other_settings"].settings)
+    assert_runs(folder, "n17_other_settings", letterbox=None)
+    edit(folder, SETTINGS + "letter_box_transform", False)
+    assert_runs(folder, "n17_other_settings", letterbox=True)
+    assert not recwarn
+    with pytest.warns(match=r"set letterbox \(--letterbox\) if yours did"):
+        load(folder, letterbox=None)
+
+
+def test_what_only_training_reads_is_passed_over(groot_folder):
+    folder = groot_folder("n16", CASES["n16_small"].settings)
+    for name in ("mask", "rl_info"):
+        edit(folder, ARM + name, {"modality_keys": ["a"], "delta_indices": [0]})
+    assert_runs(folder, "n16_small")
+
+
+def test_the_embodiments_key_outranks_another_task(groot_folder):
+    policy = load(groot_folder("n16", CASES["n16_small"].settings))
+    noise = observe("n16_small")[2]
+    assert (policy.chunk_length, policy.noise_length, policy.noise_size) == (8, *noise.shape)
+    actions = policy.infer(nested_observation("n16_small") | {"task": "sim_17"}, noise=noise)["actions"]
+    assert_recorded(actions, "n16_small")
 
 
 def test_the_tokenizer_may_be_the_backbones(groot_folder, tmp_path):

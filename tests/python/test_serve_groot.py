@@ -114,6 +114,25 @@ def test_actions_come_in_the_dialect_of_the_request(client, dialect, prefix):
     assert info == {}
 
 
+def assert_acts_on(client, task):
+    seen = {key: value for key, value in flat(SEEN).items() if key != TASK_KEY} | task
+    groups, _ = call(client, data={"observation": seen, "options": {"noise": NOISE}})
+    recorded = load_file(RECORDINGS / f"{CASE}.safetensors")["actions"]
+    np.testing.assert_allclose(joined(groups, prefix="action.")[0], recorded, atol=1e-4)
+
+
+def test_a_task_may_have_other_names(build, groot_folder, client):
+    task = CASES[CASE].task
+    assert_acts_on(client, {"prompt": task})
+    folder = groot_folder("n16", CASES[CASE].settings)
+    settings = folder / "processor_config.json"
+    settings.write_text(settings.read_text().replace(TASK_KEY, "task"))
+    with serving(build, folder, *FLAGS, "--default-prompt", "rest") as server, connected(server) as other:
+        assert_acts_on(other, {"task": [task]})
+        assert_acts_on(other, {"annotation.human.coarse_action": [task], "task": ["sim_17"]})
+        assert "is not where this policy reads its task" in call(other, data=flat(SEEN))["error"]
+
+
 def test_an_observation_alone_gets_actions_alone(client):
     unbatched = {key: value if key == TASK_KEY else value[0] for key, value in flat(SEEN).items()}
     assert joined(call(client, as_npy, data=unbatched), as_npy, "action.").shape == (8, 6)
@@ -235,6 +254,14 @@ def test_every_call_needs_the_key_and_kill_stops_the_server(build, folder):
         with socket.create_connection(("127.0.0.1", server.port), timeout=30) as stranger:
             stranger.sendall(GREETING + READY)
             assert stranger.makefile("rb").read().endswith(b"REP")
+        with (
+            socket.create_connection(("127.0.0.1", server.port), timeout=30) as caller,
+            pytest.raises(ConnectionError),
+        ):
+            caller.sendall(GREETING + READY)
+            for _ in range(300):
+                caller.sendall(b"\x01\x00\x00\x01\x80")
+                time.sleep(0.1)
         assert "key is missing" in call(client, data={"observation": SEEN})["error"]
         assert "key is wrong" in call(client, endpoint="kill", api_token="secreT")["error"]
         assert call(client, endpoint="kill", api_token="secret") == {}

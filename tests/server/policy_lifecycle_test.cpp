@@ -62,7 +62,7 @@ class PolicyLifecycle : public test::ServerProcess<Switches> {
     const auto load = [&] {
       switches_.loading = true;
       hold_while(Fault::slow_load);
-      return openpi::ServedPolicy{
+      return ServedPolicy{
           .keys = {.state = {{"state", 1}}}, .chunk_length = 1, .action_size = 1, .infer = infer};
     };
     serve_policy(options_, load, [&](const std::string&, const BodyLimits&) { switches_.ready = true; });

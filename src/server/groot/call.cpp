@@ -73,12 +73,19 @@ class BatchReader {
       batch_.dialect.flat = true;
       name[name.find('.')] = '/';
     }
-    add("language/" + name == keys_.task_key ? keys_.task_key : name, value);
+    // GR00T's GR1 simulators have their own name for a task that is called "task".
+    const bool is_task = keys_.task_key == "language/task" ? name == "annotation.human.coarse_action"
+                                                           : keys_.task_key == "language/" + name;
+    add(is_task ? keys_.task_key : name, value);
+  }
+
+  bool holds_text(const std::string& key) const {
+    return key == keys_.task_key || key == "task" || key == "prompt";
   }
 
   void add(const std::string& key, const Value& value) {
     const Leaf leaf{&value, array_in(value, key)};
-    if (key == keys_.task_key || key == "task" || std::ranges::count(keys_.cameras, key, &Camera::key) > 0 ||
+    if (holds_text(key) || std::ranges::count(keys_.cameras, key, &Camera::key) > 0 ||
         std::ranges::count(keys_.state, key, &StatePart::key) > 0) {
       if (!leaves_.emplace(key, leaf).second) fail("{}: is given twice", key);
     } else if (unread_keys({{key, ""}}, keys_).empty()) {
@@ -118,7 +125,7 @@ class BatchReader {
                                        std::int64_t size) const {
     if (leaf.array)
       return batch_.dialect.batched ? entry_of(*leaf.array, leaf.array->shape, i, size, key) : *leaf.array;
-    if (key != keys_.task_key && key != "task") fail("{}: must be a NumPy array", key);
+    if (!holds_text(key)) fail("{}: must be a NumPy array", key);
     const Value* value = leaf.value;
     if (value->type == Kind::ARRAY && value->via.array.size == size) value = &packed::items_of(*value)[i];
     if (value->type == Kind::ARRAY && value->via.array.size == 1 && value != leaf.value)

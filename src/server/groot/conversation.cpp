@@ -14,30 +14,27 @@ namespace {
 constexpr std::array<std::string_view, 5> kEndpoints = {"get_action", "get_modality_config", "kill", "ping",
                                                         "reset"};
 
+constexpr auto kNever = http::Clock::time_point::max();
+
 class Conversation {
  public:
-  Conversation(const openpi::ServedPolicy& policy, const Modalities& modalities, http::Connection& connection,
-               Server& server)
+  Conversation(const ServedPolicy& policy, http::Connection& connection, Server& server)
       : policy_(policy),
-        modalities_(modalities),
+        modalities_(policy.modalities.value()),
         server_(server),
         gone_(connection.stop()),
-        patience_(connection.timeouts().client),
-        is_admitted_(!server.access().has_key()),
+        leave_by_(server.access().has_key() ? http::Clock::now() + connection.timeouts().client : kNever),
         socket_(connection, server.budget()) {}
 
   // Returns why the device failed, if it did.
   std::optional<std::string> run() {
     const std::stop_callback on_stop(server_.stopping(), [this] { socket_.stop(); });
     std::optional<std::string> fatal;
-    while (!fatal) {
+    while (!fatal && http::Clock::now() < leave_by_) {
       RequestRecord record{.id = new_request_id(), .method = "ZMQ", .path = "-", .status = 200};
       std::string reply;
       try {
-        // A robot may idle for any time, but a stranger may not keep its place.
-        const auto idle_until =
-            is_admitted_ ? http::Clock::time_point::max() : http::Clock::now() + patience_;
-        const std::optional<std::string_view> message = socket_.receive(idle_until);
+        const std::optional<std::string_view> message = socket_.receive(leave_by_);
         if (!message) break;
         reply = answer(Call(*message), record);
       } catch (const http::ReplySocket::Broken& error) {
@@ -70,7 +67,7 @@ class Conversation {
     if (!server_.access().admits(call.api_token()))
       http::refuse(401, "the API key is {}; send it as api_token",
                    call.api_token().empty() ? "missing" : "wrong");
-    is_admitted_ = true;
+    leave_by_ = kNever;
     if (!is_known)
       http::refuse(404, R"(endpoint: must be one of {}, not "{}")", fmt::join(kEndpoints, ", "), record.path);
 
@@ -97,21 +94,21 @@ class Conversation {
     return actions_answer(chunks, modalities_, batch.dialect);
   }
 
-  const openpi::ServedPolicy& policy_;
+  const ServedPolicy& policy_;
   const Modalities& modalities_;
   Server& server_;
   std::stop_token gone_;
-  std::chrono::milliseconds patience_;
-  bool is_admitted_;
+  // A robot may idle for any time, but a stranger may not keep its place, however often it calls.
+  http::Clock::time_point leave_by_;
   http::ReplySocket socket_;
   std::string last_warning_;
 };
 
 }  // namespace
 
-void converse(const openpi::ServedPolicy& policy, const Modalities& modalities, http::Connection& connection,
-              Server& server, const std::function<void(const std::string&)>& on_fatal) {
-  if (const auto fatal = Conversation(policy, modalities, connection, server).run()) on_fatal(*fatal);
+void converse(const ServedPolicy& policy, http::Connection& connection, Server& server,
+              const std::function<void(const std::string&)>& on_fatal) {
+  if (const auto fatal = Conversation(policy, connection, server).run()) on_fatal(*fatal);
 }
 
 }  // namespace ratoon::groot

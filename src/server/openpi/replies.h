@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "server/openpi/served_policy.h"
+#include "server/served_policy.h"
 
 namespace ratoon::openpi {
 

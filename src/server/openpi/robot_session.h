@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "server/http_exchange.h"
-#include "server/openpi/served_policy.h"
 #include "server/openpi/worker.h"
+#include "server/served_policy.h"
 #include "server/server.h"
 
 namespace ratoon::openpi {

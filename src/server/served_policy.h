@@ -5,9 +5,9 @@
 
 #include "policy/policy_outline.h"
 
-namespace ratoon::openpi {
+namespace ratoon {
 
-// What the protocol needs of a loaded policy.
+// What the protocols need of a loaded policy.
 struct ServedPolicy {
   std::string name;
   RequestKeys keys;
@@ -20,4 +20,4 @@ struct ServedPolicy {
   std::function<Inference(const Observation&, const InferOptions&)> infer;
 };
 
-}  // namespace ratoon::openpi
+}  // namespace ratoon
