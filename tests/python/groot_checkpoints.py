@@ -12,6 +12,9 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 RECORDINGS = Path(__file__).with_name("groot_recordings")
 FEATURE_STRIDE = 7
 HORIZON, STATE_WIDTH, ACTION_WIDTH, WIDTH, VOCAB = 12, 28, 20, 64, 336
+# A width of 128 for each head reaches the pairs after M-RoPE's sections.
+TEXT = {"hidden_size": WIDTH, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 1}
+TEXT |= {"head_dim": 128, "vocab_size": VOCAB, "bos_token_id": 0, "eos_token_id": 0}
 TASK_KEY = "annotation.human.task_description"
 SPECIAL = ("im_start", "im_end", "vision_start", "vision_end", "image_pad", "video_pad")
 WORDS = "user system image open Ġthe Ġred Ġbowl Ġhelpful Ġassistant"

@@ -22,6 +22,7 @@ import groot_checkpoints as tiny
 import numpy as np
 import torch
 import transformers
+from groot_reference import holding
 from lerobot.configs import FeatureType, PolicyFeature
 from lerobot.policies.groot import groot_n1_7, processor_groot
 from lerobot.policies.groot.configuration_groot import GrootConfig
@@ -30,14 +31,6 @@ from PIL import Image
 from safetensors.numpy import save_file
 from torch import nn
 
-# A width of 128 for each head reaches the pairs after M-RoPE's sections.
-TEXT = {
-    "hidden_size": tiny.WIDTH,
-    "intermediate_size": 96,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 1,
-}
-TEXT |= {"head_dim": 128, "vocab_size": tiny.VOCAB, "bos_token_id": 0, "eos_token_id": 0}
 TEMPLATE = (
     "<|im_start|>user\n{% for part in messages[0].content %}"
     "{{ part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' }}"
@@ -57,7 +50,7 @@ def with_drawn_weights(model, name):
 
 def n17_model():
     config = groot_n1_7._cosmos_reason2_qwen3_vl_config()
-    config.text_config.update(TEXT)
+    config.text_config.update(tiny.TEXT)
     config.vision_config.update({"depth": 19, "hidden_size": 128, "intermediate_size": 48})
     config.vision_config.update({"out_hidden_size": tiny.WIDTH, "num_position_embeddings": 400})
     for role, token in [("image", "image_pad"), ("video", "video_pad"), ("vision_start", "vision_start")]:
@@ -139,15 +132,11 @@ def run_n17(model, name, folder):
     return record | {"actions": after(record["chunk"][None])[0]}
 
 
-def holding(**modules):
-    return nn.ModuleDict(modules)
-
-
 def n16_model():
     vision = transformers.Siglip2VisionConfig(
         hidden_size=128, intermediate_size=48, num_hidden_layers=2, num_attention_heads=16, patch_size=14
     )
-    text = transformers.Qwen3Config(**TEXT, num_hidden_layers=4, rope_theta=1e6)
+    text = transformers.Qwen3Config(**tiny.TEXT, num_hidden_layers=4, rope_theta=1e6)
     eagle = holding(
         vision_model=transformers.Siglip2VisionModel(vision),
         mlp1=nn.Sequential(

@@ -60,7 +60,8 @@ class AdaptiveNorm(nn.Module):
         self.scale, self.shift, self.gate = self.dense(time).chunk(3)
 
     def forward(self, x):
-        return nn.functional.rms_norm(x, x.shape[-1:], eps=1e-6) * (1 + self.scale) + self.shift
+        unit = nn.functional.rms_norm(x.float(), x.shape[-1:], eps=1e-6)
+        return (unit * (1 + self.scale.float()) + self.shift).to(x.dtype)
 
 
 def adaptive_expert(settings):
@@ -79,7 +80,7 @@ def adaptive_expert(settings):
 class Pi06(nn.Module):
     """Its parameters have the folder's names, but for the projector's. Every one is drawn at random."""
 
-    def __init__(self, config):
+    def __init__(self, config, draw=draw):
         super().__init__()
         self.config = config
         backbone = Gemma3Model(
@@ -98,14 +99,14 @@ class Pi06(nn.Module):
         self.requires_grad_(False)
         for name, parameter in self.named_parameters():
             neutral = name.startswith("vision.") and name.endswith("weight") and parameter.ndim == 1
-            parameter.copy_(torch.from_numpy(draw(name, parameter.shape)) + neutral)
+            parameter.copy_(torch.as_tensor(draw(name, parameter.shape)) + neutral)
 
-    def save(self, folder):
+    def save(self, folder, preset=PRESET):
         tensors = self.state_dict()
         tensors["projector.weight"] = tensors.pop("projector.mm_input_projection_weight").T.contiguous()
         tensors["projector_norm.weight"] = tensors.pop("projector.mm_soft_emb_norm.weight")
         write_json(folder / "config.json", self.config)
-        write_json(folder / "preset.json", PRESET)
+        write_json(folder / "preset.json", preset)
         statistics = {
             name: {key: values.tolist() for key, values in seeded_statistics(name, size).items()}
             for name, size in [("state", 6), ("actions", 5)]
@@ -122,12 +123,12 @@ class Pi06(nn.Module):
         masks = dict.fromkeys(["full_attention", "sliding_attention"], torch.ones_like(ahead, dtype=bool))
         if (window := self.config["window"]) != "none":
             masks["sliding_attention"] = (ahead >= -window["before"]) & (ahead <= window["after"])
-        masks = {kind: torch.where(seen, 0, -math.inf)[None, None] for kind, seen in masks.items()}
+        masks = {kind: torch.where(seen, 0, -math.inf)[None, None].to(rows) for kind, seen in masks.items()}
         return model(None, masks, None, cache, rows[None]).last_hidden_state[0]
 
     def velocity(self, x, t, prefix):
         periods = 0.004 * 1000 ** torch.linspace(0, 1, self.time_mlp_in.in_features // 2, dtype=torch.float64)
-        time = torch.cat([(2 * math.pi * t / periods).sin(), (2 * math.pi * t / periods).cos()]).float()
+        time = torch.cat([(2 * math.pi * t / periods).sin(), (2 * math.pi * t / periods).cos()]).to(x)
         time = nn.functional.silu(self.time_mlp_out(nn.functional.silu(self.time_mlp_in(time))))
         for module in self.expert.modules():
             if isinstance(module, AdaptiveNorm):
@@ -139,12 +140,14 @@ class Pi06(nn.Module):
 
     def trace(self, pixels, tokens, noise):
         """As pi_probe's, with an entry for each layer or step."""
-        patches = self.vision(torch.tensor(pixels).float().permute(0, 3, 1, 2)).last_hidden_state
-        rows = [self.projector(patches).flatten(0, 1), self.language.embed_tokens(torch.tensor(tokens))]
+        like = self.action_in_proj.weight
+        patches = self.vision(torch.tensor(pixels).to(like).permute(0, 3, 1, 2)).last_hidden_state
+        text = self.language.embed_tokens(torch.tensor(tokens, device=like.device))
+        rows = [self.projector(patches).flatten(0, 1), text]
         self.attend(self.language, torch.cat(rows), prefix := DynamicCache())
-        x, steps, velocities = torch.tensor(noise).float(), self.config["flow_steps"], []
+        x, steps, velocities = torch.tensor(noise).float().to(like.device), self.config["flow_steps"], []
         for step in range(steps):
-            velocities.append(self.velocity(x, 1 - step / steps, prefix))
+            velocities.append(self.velocity(x.to(like), 1 - step / steps, prefix).float())
             x = x - velocities[-1] / steps
         return {
             "keys": [layer.keys[0].transpose(0, 1) for layer in prefix.layers],

@@ -1,4 +1,4 @@
-"""Pi0 and Pi0.5 in plain PyTorch, at any size, in any type and on any device, which LeRobot's are not.
+"""The Pi models in plain PyTorch, at any size, in any type and on any device, which LeRobot's are not.
 
 In float32 it is held to LeRobot's recordings. In bfloat16 it shows what error that type must have: norms,
 softmax, the time's code and the flow itself stay in float32, and all else is rounded.
@@ -128,14 +128,23 @@ class Reference:
         states, _ = self.gemma(EXPERT, rows, prefix, time, mask)
         return self.linear(states[-len(x) :], "action_out_proj", torch.float32)
 
-    def trace(self, pixels, tokens, state, noise, steps=10):
-        """As pi_probe's, from the model's inputs on."""
-        pixels, tokens, state, x = (
-            torch.tensor(given, device=self.device) for given in (pixels, tokens, state, noise)
-        )
+    def embed(self, pixels, tokens):
         table = self.tensors.get(LANGUAGE + "embed_tokens.weight", self.tensors[TIED_HEAD])
         text = table[tokens].to(self.dtype) * math.sqrt(table.shape[1])
-        _, prefix = self.gemma(LANGUAGE, torch.cat([self.see(pixels).flatten(0, 1), text]))
+        return torch.cat([self.see(torch.tensor(pixels, device=self.device)).flatten(0, 1), text])
+
+    def logits(self, pixels, tokens, reply):
+        """Pi0-FAST's, as LeRobot counts positions: before each token of the reply, and after the last."""
+        rows = self.embed(pixels, tokens + reply)
+        places = torch.arange(len(rows), device=self.device)
+        is_hidden = (places > places[:, None]) & (places >= len(rows) - len(reply))
+        states, _ = self.gemma(LANGUAGE, rows, mask=torch.where(is_hidden, -math.inf, 0))
+        return self.linear(states[-1 - len(reply) :], PALIGEMMA + "lm_head").float().flatten().cpu().numpy()
+
+    def trace(self, pixels, tokens, state, noise, steps=10):
+        """As pi_probe's, from the model's inputs on."""
+        state, x = (torch.tensor(given, device=self.device) for given in (state, noise))
+        _, prefix = self.gemma(LANGUAGE, self.embed(pixels, tokens))
         velocities = []
         for step in range(steps):
             velocities.append(self.velocity(x, 1 - step / steps, state, prefix))

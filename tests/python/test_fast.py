@@ -5,10 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.torch
 from fast_cases import CAMERAS, LOGIT_STRIDE, PROMPT, RECORDINGS, SHAPE, STEPS, observe
 from fast_checkpoints import SCALE, SIZES, SKIPPED, fill, openpi_fast_checkpoint, smooth_chunk
 from pi_checkpoints import openpi_checkpoint, seeded_frame, write_json
 from pi_probe import relative_error, trace
+from pi_reference import Reference
 from ratoon import Error, InputError, Policy
 from reference import require_device
 from safetensors.numpy import load_file
@@ -65,6 +67,11 @@ def test_each_steps_logits_match(ratoon, build, recorded, tmp_path, record_prope
     record_property("largest_error", error)
     assert error < TOLERANCE
     assert 'do not start with "Action: "' in ours["error"]
+
+    reply = ours["logits"].reshape(STEPS, -1).argmax(1)[:-1].tolist()
+    plain = Reference(safetensors.torch.load_file(folder / "model.safetensors"))
+    logits = plain.logits(ours["pixels"], ours["tokens"], reply)
+    assert largest_error(logits, recorded[f"{views}_logits"]) < TOLERANCE
 
 
 @ON_EACH_DEVICE

@@ -4,7 +4,18 @@ import zlib
 
 import numpy as np
 import pytest
-from groot_checkpoints import ACTION_WIDTH, ALL_ROBOTS, CASES, FEATURE_STRIDE, HORIZON, RECORDINGS, observe
+import torch
+from groot_checkpoints import (
+    ACTION_WIDTH,
+    ALL_ROBOTS,
+    CASES,
+    FEATURE_STRIDE,
+    HORIZON,
+    RECORDINGS,
+    draw,
+    observe,
+)
+from groot_reference import TINY, Groot
 from pi_probe import relative_error, trace
 from reference import require_device
 from safetensors.numpy import load_file
@@ -14,10 +25,8 @@ pytest_plugins = ["groot_fixtures"]
 TOLERANCE = 1e-4
 
 
-def errors_of(build, groot_folder, scratch, name, device, **options):
-    """In the order of computing, so that the first large one shows where a fault is."""
-    case, theirs = CASES[name], load_file(RECORDINGS / f"{name}.safetensors")
-    video, state, noise = observe(name)
+def traced(build, groot_folder, scratch, name, device="cpu", **options):
+    case, (video, state, noise) = CASES[name], observe(name)
     frames = {
         camera + (f"@{step}" if step else ""): frame
         for camera, stack in video.items()
@@ -25,8 +34,12 @@ def errors_of(build, groot_folder, scratch, name, device, **options):
     }
     model, state = groot_folder(case.version, case.settings), np.concatenate([*state.values()])
     options |= {"embodiment": case.robot, "steps": case.steps}
-    ours = trace(build, scratch, model, frames, state, case.task, noise, device, **options)
+    return trace(build, scratch, model, frames, state, case.task, noise, device, **options)
 
+
+def errors_of(ours, name):
+    """In the order of computing, so that the first large one shows where a fault is."""
+    case, theirs = CASES[name], load_file(RECORDINGS / f"{name}.safetensors")
     assert ours["tokens"] == theirs["tokens"].tolist()
     assert zlib.crc32((ours["pixels"] * 127.5 + 127.5).round().astype(np.uint8)) == theirs["pixels"]
     pairs = {"state": (ours["state"], theirs["state"])}
@@ -42,9 +55,19 @@ def errors_of(build, groot_folder, scratch, name, device, **options):
 @pytest.mark.parametrize("name", CASES)
 def test_each_stage_matches(ratoon, build, groot_folder, tmp_path, record_property, name, device):
     require_device(ratoon, device)
-    errors = errors_of(build, groot_folder, tmp_path, name, device)
+    errors = errors_of(traced(build, groot_folder, tmp_path, name, device), name)
     record_property("largest_error", max(errors.values()))
     assert {stage: error for stage, error in errors.items() if not error < TOLERANCE} == {}
+
+
+@pytest.mark.parametrize(("name", "grid"), [("n17_two_views", (8, 11)), ("n16_small", (4, 5))])
+def test_the_plain_reference_matches_too(build, groot_folder, tmp_path, name, grid):
+    case, ours = CASES[name], traced(build, groot_folder, tmp_path, name)
+    reference = Groot(*TINY[case.version])
+    for tensor, values in reference.state_dict().items():
+        values.copy_(torch.from_numpy(draw(tensor, values.shape)))
+    plain = reference.trace(ours, observe(name)[2], grid, ALL_ROBOTS[case.robot].slot)
+    assert max(errors_of(ours | plain, name).values()) < TOLERANCE
 
 
 # A row in the wrong place would be off by about 1. bfloat16 has 8 bits and FP8 4, through some 30 layers.
@@ -57,6 +80,6 @@ def test_fewer_bits_stay_near(
     ratoon, build, groot_folder, tmp_path, record_property, name, bits, bound, device
 ):
     require_device(ratoon, device)
-    largest = max(errors_of(build, groot_folder, tmp_path, name, device, **bits).values())
+    largest = max(errors_of(traced(build, groot_folder, tmp_path, name, device, **bits), name).values())
     record_property("largest_error", largest)
     assert TOLERANCE < largest < bound
