@@ -115,9 +115,10 @@ def test_an_absent_camera_is_masked_and_a_filler_is_black(build, tmp_path):
 
 
 def test_a_preset_places_its_black_views(tmp_path):
-    folder, file = openpi_fast_checkpoint(tmp_path, "droid", list), tmp_path / "arm.json"
-    arm = {"version": 1, "model": "pi0_fast", "state": [{"key": "joints", "size": 8}], "action_size": 8}
-    write_json(file, arm | {"chunk_length": 10, "asset_id": "droid", "cameras": [None, "top", None]})
+    folder, file = openpi_fast_checkpoint(tmp_path, "libero", list), tmp_path / "arm.json"
+    arm = {"version": 1, "model": "pi0_fast", "state": [{"key": "joints", "size": 8}], "action_size": 7}
+    arm |= {"chunk_length": 10, "asset_id": "physical-intelligence/libero"}
+    write_json(file, arm | {"cameras": [None, "top", None]})
     wanted = infer(folder, preset=file)
     edit_json(file, cameras=["top"])
     with pytest.warns(match="need a null in its place"):
