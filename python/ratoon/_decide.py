@@ -17,6 +17,9 @@ from ratoon._options import (
 )
 from ratoon._questions import Question
 
+# json.loads first looks for blanks, which is slow just after a model has emptied the processor's caches.
+read_json = json.JSONDecoder().raw_decode
+
 
 class Answer(TypedDict, total=False):
     """One question's answer. Which of the keys it has depends on its type and on the options."""
@@ -123,7 +126,7 @@ class Workflow:
             rest = to_json(context=context, messages=messages, prompt=prompt, prompts=prompts)
         settings = prepare(engine, options, DecideOptions)
         decision = engine._engine.decide(self._workflow, context, rest, settings)
-        decision["metadata"] = json.loads(decision["metadata"])
+        decision["metadata"] = read_json(decision["metadata"])[0]
         return cast(Decision, decision)
 
     def run_many(
