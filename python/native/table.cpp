@@ -18,9 +18,13 @@ nb::object next_row(RowSource& source) {
 void bind_table(nb::module_& module) {
   nb::class_<RowSource>(module, "Table")
       .def("__init__",
-           [](RowSource* self, nb::handle file, nb::handle columns) {
+           [](RowSource* self, nb::handle file, nb::handle columns, nb::handle format, nb::handle delimiter,
+              nb::handle encoding) {
              new (self) RowSource({.file = as<std::filesystem::path>(file, "data"),
-                                   .columns = as<std::vector<std::string>>(columns, "column")});
+                                   .columns = as<std::vector<std::string>>(columns, "column"),
+                                   .table = {.format = as<std::string>(format, "input_format"),
+                                             .delimiter = as<std::string>(delimiter, "delimiter"),
+                                             .encoding = as<std::string>(encoding, "input_encoding")}});
            })
       .def("columns", [](const RowSource& self) { return self.table().columns(); })
       .def("context_columns", &RowSource::context_columns)

@@ -2,7 +2,10 @@
 
 #include <filesystem>
 
+#include "cli/output.h"
 #include "core/error.h"
+#include "core/files.h"
+#include "core/json.h"
 #include "decide/calibration.h"
 
 namespace ratoon {
@@ -18,7 +21,11 @@ Workflow DecideSetup::read_workflow() const {
   if (options.calibration && file == options.calibration->source()) return options.calibration->workflow;
   if (workflow.empty() && !std::filesystem::exists(file))
     fail("{}: no such file; name the file of questions with --workflow", file);
-  return Workflow::load(file);
+  const std::string text = read_text(file);
+  Workflow questions = Workflow::parse(text, file);
+  if (!options.calibration && parse_json(text, file).value("format", Json()) == "ratoon-calibration")
+    note(fmt::format("warning: {} gives only its questions; name it as --calibration to apply it\n", file));
+  return questions;
 }
 
 std::vector<std::string> DecideSetup::files() const {

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "core/error.h"
 #include "policy/policy_outline.h"
+#include "policy/recipe.h"
 
 namespace ratoon {
 namespace {
@@ -32,15 +33,17 @@ FlagGroup policy_flags(PolicyOptions& options) {
                     "For GR00T: the robot, such as new_embodiment"),
           sign_flag("--letterbox", options.letterbox, "For GR00T: pad frames to a square [the checkpoint's]"),
           name_flag("--tokenizer", "FILE", options.tokenizer,
-                    "PaliGemma's, or for GR00T Qwen3's tokenizer.json [the folder's]"),
+                    "PaliGemma's, Gemma 3's, or for GR00T Qwen3's [the folder's]"),
           name_flag("--action-tokenizer", "FOLDER", options.action_tokenizer,
                     "For Pi0-FAST: its FAST codec [action_tokenizer/ in the folder]"),
           name_flag("--adapter", "FOLDER", options.adapter, "A PEFT adapter to merge into the weights"),
           name_flag("--default-prompt", "TEXT", options.default_prompt, "The task, where none is given"),
           repeated_flag("--optional-camera", "NAME", options.optional_cameras,
                         "May be absent, as it was in training; once for each such camera"),
-          count_flag("--chunk-length", options.chunk_length, "Actions in a chunk [the checkpoint's]"),
-          count_flag("--flow-steps", options.flow_steps, "From noise to actions [the checkpoint's]"),
+          count_flag("--chunk-length", options.chunk_length, "Actions in a chunk [the checkpoint's]",
+                     kLongestChunk),
+          count_flag("--flow-steps", options.flow_steps, "From noise to actions [the checkpoint's]",
+                     kMostSteps),
           sign_flag("--lerobot-0-4", options.lerobot_0_4,
                     "Prepare inputs as LeRobot 0.4 did, for a checkpoint trained with it"),
       }};

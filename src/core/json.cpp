@@ -40,6 +40,8 @@ std::string plain_words(std::string_view message) {
   return std::string(message);
 }
 
+constexpr std::string_view kNotFinite = "JSON has no NaN or Infinity";
+
 // Names the usual slips of hand-written JSON. Empty for any other.
 std::string_view common_mistake(std::string_view before, std::string_view rest) {
   if (rest.empty()) return "the text ends before the value is complete";
@@ -47,7 +49,7 @@ std::string_view common_mistake(std::string_view before, std::string_view rest) 
   if (rest.starts_with("//") || rest.starts_with("/*") || rest.starts_with('#'))
     return "JSON has no comments";
   if (rest.starts_with("```")) return "remove the Markdown fence (```) around the JSON";
-  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) return "JSON has no NaN or Infinity";
+  if (rest.starts_with("NaN") || rest.starts_with("Infinity")) return kNotFinite;
   const bool after_comma = before.substr(0, before.find_last_not_of(kSpace) + 1).ends_with(',');
   if (after_comma && (rest[0] == '}' || rest[0] == ']')) return "no comma may follow the last item";
   return {};
@@ -96,7 +98,11 @@ class Builder {
     const std::size_t at = std::min(end - std::min(end, whole_token ? token.size() : 1), text_.size());
     const std::string_view mistake = common_mistake(text_.substr(0, at), text_.substr(at));
     const bool in_string = message.find("- invalid string") != std::string_view::npos;
-    fail_at(source_, text_, at, mistake.empty() || in_string ? plain_words(message) : std::string(mistake));
+    if (mistake.empty() || in_string) fail_at(source_, text_, at, plain_words(message));
+    // A program wrote it, and perhaps all on one line, so the column says little.
+    if (mistake == kNotFinite && !open_.empty())
+      fail_at(source_, text_, at, fmt::format("{}, as in {}", mistake, path()));
+    fail_at(source_, text_, at, std::string(mistake));
   }
 
  private:

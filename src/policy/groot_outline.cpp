@@ -18,7 +18,7 @@ void refuse_pi_options(const PolicyOptions& options) {
                                        {"adapter", !options.adapter.empty()},
                                        {"optional_cameras", !options.optional_cameras.empty()},
                                        {"chunk_length", options.chunk_length != 0},
-                                       {"lerobot_0_4", options.lerobot_0_4.value_or(false)}}) {
+                                       {"lerobot_0_4", options.lerobot_0_4.has_value()}}) {
     if (is_given) fail("{}: does not apply to GR00T", name);
   }
 }
@@ -80,6 +80,8 @@ GrootConfig read_groot_config(const Config& config) {
 // A checkpoint has none of its own, and names a backbone that has.
 Tokenizer groot_tokenizer(const PolicyFolder& folder, const std::string& backbone,
                           const PolicyOptions& options, CheckpointOptions checkpoint) {
+  if (std::filesystem::path(options.tokenizer).extension() == ".model")
+    fail("tokenizer: GR00T needs the tokenizer.json of a Qwen3, and not a SentencePiece model");
   if (!options.tokenizer.empty()) return Tokenizer::load(options.tokenizer);
   std::optional<std::filesystem::path> path = folder.find("tokenizer.json");
   std::string why = "it has none either";

@@ -119,8 +119,7 @@ class GrootProcessor final : public Processor {
       if (!(std::abs(value) <= FLT_MAX)) fail("state: must be finite as float32, but holds {}", value);
     }
     for (const JointGroup& group : r_.action) {
-      if (group.base == JointGroup::Base::pose &&
-          !std::isfinite(pose::rotation_of(state.subspan(group.base_column))[1][0]))
+      if (group.base == JointGroup::Base::pose && !pose::has_rotation(state.subspan(group.base_column)))
         fail("state: the pose that {} counts from must end in two rows of a rotation matrix", group.name);
     }
   }

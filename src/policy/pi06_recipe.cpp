@@ -19,16 +19,67 @@ void allow_only(const Config& object, std::initializer_list<std::string_view> kn
   }
 }
 
-}  // namespace
+// Whatever Transformers saves is let through. A misspelt key would take Gemma 3's default without a word.
+void check_text_keys(const Config& text) {
+  allow_only(text, {"_name_or_path",
+                    "_sliding_window_pattern",
+                    "architectures",
+                    "attention_bias",
+                    "attention_dropout",
+                    "attn_logit_softcapping",
+                    "bos_token_id",
+                    "cache_implementation",
+                    "dtype",
+                    "eos_token_id",
+                    "final_logit_softcapping",
+                    "head_dim",
+                    "hidden_activation",
+                    "hidden_size",
+                    "initializer_range",
+                    "intermediate_size",
+                    "layer_types",
+                    "max_position_embeddings",
+                    "model_type",
+                    "num_attention_heads",
+                    "num_hidden_layers",
+                    "num_key_value_heads",
+                    "pad_token_id",
+                    "query_pre_attn_scalar",
+                    "rms_norm_eps",
+                    "rope_local_base_freq",
+                    "rope_parameters",
+                    "rope_scaling",
+                    "rope_theta",
+                    "sliding_window",
+                    "sliding_window_pattern",
+                    "tie_word_embeddings",
+                    "torch_dtype",
+                    "transformers_version",
+                    "use_bidirectional_attention",
+                    "use_cache",
+                    "vocab_size"});
+  const Config both = text.object("rope_parameters");
+  for (const Config& rope :
+       {text.object("rope_scaling"), both.object("sliding_attention"), both.object("full_attention")})
+    allow_only(rope, {"rope_type", "type", "rope_theta", "factor"});
+}
 
-bool is_pi06(const Config& config) {
+bool names_pi06(const Config& config) {
   return config.is_text("format") && config.text("format") == "ratoon-pi06";
 }
 
+}  // namespace
+
+bool is_pi06(const Config& config) {
+  return names_pi06(config) || (config.has("expert_config") && config.has("text_config"));
+}
+
 Recipe pi06_recipe(const PolicyFolder& folder, const Config& config, const PolicyOptions& options) {
+  if (!names_pi06(config)) config.refuse("format", "must be ratoon-pi06");
   if (config.size("version") != 1) config.refuse("version", "must be 1 for this release of Ratoon");
   allow_only(config, {"format", "version", "text_config", "vision_config", "mm_tokens_per_image",
                       "expert_config", "window", "action_width", "flow_steps"});
+  check_text_keys(config.object("text_config"));
   allow_only(config.object("expert_config"), {"hidden_size", "intermediate_size"});
   allow_only(config.object("vision_config"),
              {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "image_size",

@@ -47,6 +47,9 @@ void check_layout(const PolicyFolder& folder, const Config& config) {
 Recipe read_recipe(const PolicyFolder& folder, const PolicyOptions& options) {
   const Config config = config_of(folder);
   check_layout(folder, config);
+  if (options.preset.empty() && holds(folder, "preset.json") && !holds(folder, "config.json"))
+    fail("{}: has a preset.json but no config.json; if it is an openpi folder, name that file as the preset",
+         folder.name());
   if (!is_lerobot(config)) {
     if (options.lerobot_0_4.value_or(false))
       fail("lerobot_0_4: is for a LeRobot checkpoint, but {} is not one", folder.name());
@@ -148,8 +151,10 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
   const PolicyFolder named(model, checkpoint);
   if (const Config config = config_of(named); is_groot(config))
     return groot_outline(named, config, policy, checkpoint);
-  if (!policy.embodiment.empty()) fail("embodiment: is for GR00T, but {} is not one", model);
-  if (policy.letterbox) fail("letterbox: is for GR00T, but {} is not one", model);
+  if (!policy.embodiment.empty() || policy.letterbox) {
+    fail("{}: is for GR00T, but {} {}", policy.embodiment.empty() ? "letterbox" : "embodiment", model,
+         holds(named, "config.json") ? "is not one" : "has no config.json");
+  }
   const auto own_adapter = named.find("adapter_config.json");
   std::optional<PolicyFolder> adapter;
   if (own_adapter) adapter = named;
@@ -177,6 +182,12 @@ PolicyOutline PolicyOutline::read(const std::string& model, const PolicyOptions&
     fail("{}: is for {}, but the weights of {} are {}'s", recipe.source, wanted, base.name(),
          tensors.model());
   tensors.measure(recipe.config);
+  // Weights may have spare rows, but not so many. PaliGemma's tokenizer would otherwise pass for Gemma 3's.
+  if (recipe.config.vocab - tokenizer.size() > 1024) {
+    recipe.warnings.push_back(
+        fmt::format("the tokenizer has {} tokens and the weights have {}; is it this model's?",
+                    tokenizer.size(), recipe.config.vocab));
+  }
   PolicyOutline outline{
       .name = model,
       .family = codec ? fast_family(recipe, tokenizer, std::move(*codec)) : pi_family(recipe.config),

@@ -1,6 +1,7 @@
 // An end effector's pose in nine numbers: a position, and the first two rows of a rotation matrix.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <span>
@@ -22,6 +23,12 @@ inline std::array<Vector, 3> rotation_of(std::span<const double> pose) {
   const double along = dot(a, {pose[6], pose[7], pose[8]});
   const Vector b = unit({pose[6] - along * a[0], pose[7] - along * a[1], pose[8] - along * a[2]});
   return {a, b, Vector{a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]}};
+}
+
+// Rows that a sensor or a policy gave are not quite of unit length, but angles in degrees are far from it.
+inline bool has_rotation(std::span<const double> pose) {
+  return std::ranges::all_of(pose.subspan(3, 6), [](double x) { return std::abs(x) <= 2; }) &&
+         std::isfinite(rotation_of(pose)[1][0]);
 }
 
 // Takes `pose` from the frame of `base` to the frame that `base` is in.

@@ -8,6 +8,7 @@
 #include <climits>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "core/error.h"
 #include "core/files.h"
@@ -58,9 +59,12 @@ std::optional<Array> frame_under(const PolicyRequest& request, const RequestKeys
   const std::size_t views = keys.cameras.size() / keys.frames;
   const std::string& newest = keys.cameras[keys.cameras.size() - views + camera % views].key;
   const Array* stack = keys.frames > 1 ? array_under(request, newest) : nullptr;
-  if (stack != nullptr && unbatched(*stack, 3).size() > 3)
-    return entry_of(*stack, unbatched(*stack, 4), static_cast<std::int64_t>(camera / views), keys.frames,
-                    newest);
+  if (stack != nullptr && unbatched(*stack, 3).size() > 3) {
+    const std::span<const std::int64_t> shape = unbatched(*stack, 4);
+    if (shape.size() == 4 && std::cmp_not_equal(shape[0], keys.frames))
+      fail("{}: the policy reads {} frames of this camera at a time, not {}", newest, keys.frames, shape[0]);
+    return entry_of(*stack, shape, static_cast<std::int64_t>(camera / views), keys.frames, newest);
+  }
   const Array* own = array_under(request, keys.cameras[camera].key);
   return own != nullptr ? std::optional(*own) : std::nullopt;
 }

@@ -40,6 +40,7 @@ TEST(ParseJson, SaysWhereAndHowTheTextIsMalformed) {
       {R"({"a": True})", "column 7: expected a string in double quotes, a number, true, false or null"},
       {"```json\n{}\n```", "line 1, column 1: remove the Markdown fence"},
       {"[NaN]", "column 2: JSON has no NaN or Infinity"},
+      {R"({"arm": {"q01": [0, NaN]}})", "JSON has no NaN or Infinity, as in arm.q01[1]"},
       {"[-Infinity]", "JSON has no NaN or Infinity"},
       {R"({"a": [1)", "the text ends before the value is complete"},
       {R"({"a": })", "expected a value"},

@@ -1,5 +1,6 @@
 """A Pi0.6-shaped policy against Transformers' modules, and which of its folders are refused."""
 
+import copy
 import json
 import shutil
 
@@ -15,6 +16,7 @@ from reference import require_device
 from safetensors.numpy import load_file, save_file
 from servers import serving
 from test_pi_openpi import encode, scaling, with_state
+from transformers import Gemma3TextConfig
 
 FRAMES = {camera: seeded_frame(camera, 120, 161) for camera in PRESET["cameras"]}
 STATE = np.linspace(-1, 1, 6)
@@ -82,6 +84,9 @@ def refusal(folder, **options):
 @pytest.mark.parametrize(
     ("path", "value", "words"),
     [
+        ("format", "pi06", "format must be ratoon-pi06"),
+        ("text_config.rope_thetta", 5, "text_config.rope_thetta must be absent"),
+        ("text_config.rope_scaling.theta", 5, "text_config.rope_scaling.theta must be absent"),
         ("version", 2, "version must be 1"),
         ("steps", 5, "steps must be absent (the keys there are format, version"),
         ("expert_config.num_hidden_layers", 3, "expert_config.num_hidden_layers must be absent"),
@@ -109,6 +114,29 @@ def test_a_config_that_cannot_be_computed_is_refused(folder, path, value, words)
     part[key] = value
     write_json(folder / "config.json", config)
     assert words in refusal(folder)
+
+
+def test_the_text_config_may_be_as_transformers_saves_it(folder):
+    def actions():
+        policy = Policy.from_pretrained(folder, device="cpu", threads=1)
+        return policy.infer(FRAMES | {"joints": STATE, "prompt": "fold"}, noise=NOISE)["actions"]
+
+    wanted = actions()
+    text = json.loads(Gemma3TextConfig(**copy.deepcopy(CONFIG["text_config"])).to_json_string())
+    write_json(folder / "config.json", CONFIG | SMALL | {"text_config": text})
+    assert np.array_equal(actions(), wanted)
+
+
+def test_a_tokenizer_far_smaller_than_the_weights_is_doubted(tmp_path):
+    folder = Pi06(CONFIG | SMALL | {"text_config": CONFIG["text_config"] | {"vocab_size": 2048}}).save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="the weights have 2048; is it this model's"):
+        Policy.from_pretrained(folder, device="cpu", threads=1)
+
+
+def test_a_lost_config_is_named(folder):
+    (folder / "config.json").unlink()
+    assert "has a preset.json but no config.json" in refusal(folder)
+    assert refusal(folder, embodiment="arm").endswith("has no config.json")
 
 
 def test_a_folder_must_have_its_parts_and_no_others(folder):

@@ -124,7 +124,11 @@ def test_every_column_is_the_programs(decide, ratoon, model, tmp_path):
     ]
     source = write_csv(tmp_path / "in.csv", rows, delimiter=";")
     options = {"label_mass": True, "truncate": True, "max_input_tokens": 1000, "calibration": calibration}
-    found = collect(decide(source, column=["subject", "text"], batch_size=2, **options))
+    found = collect(decide(source, None, column=["subject", "text"], batch_size=2, **options))
+    with pytest.warns(UserWarning, match="pass it as calibration="):
+        decide(source, calibration, column="text")
+    uncalibrated = ratoon("decide", "--model", model, "--workflow", calibration, "--context", "Late.")
+    assert "name it as --calibration" in uncalibrated.stderr
 
     flags = ["--label-mass", "--truncate", "--max-input-tokens", 1000, "--calibration", calibration]
     expected = single_process(ratoon, model, source, "--column", "subject", "--column", "text", *flags)
@@ -135,6 +139,7 @@ def test_every_column_is_the_programs(decide, ratoon, model, tmp_path):
 
 def test_bad_rows_of_json_lines_get_an_error(decide, tmp_path):
     (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "0.jsonl").touch()
     (tmp_path / "a.jsonl").write_text('{"id": 1, "text": "Late."}\n{"id": 2, "te\n{"id": 3}\n')
     long = json.dumps({"id": 4, "text": "word " * 5000})
     (tmp_path / "b.jsonl").write_text(f'{long}\n{{"id": 5, "text": "Late."}}')
@@ -155,14 +160,21 @@ def test_parquet_keeps_its_types(decide, model, tmp_path, monkeypatch):
     import pyarrow.parquet as pq
 
     table = pa.table({"id": pa.array([1, 2], pa.int16()), "tags": [["a"], []], "body": [TEXTS[0], None]})
-    pq.write_table(table, tmp_path / "in.parquet")
+    pq.write_table(table, tmp_path / "000_0")
     monkeypatch.chdir(tmp_path)  # which the workers do not follow
-    decide("in.parquet", model=os.path.relpath(model), column="body").write_parquet(tmp_path / "out")
+    decide("000_0", model=os.path.relpath(model), column="body").write_parquet(tmp_path / "out")
 
     written = pq.read_table(tmp_path / "out").sort_by("id")
     assert written.select(table.column_names) == table
     decision = Workflow.load(WORKFLOW).run(DecisionEngine.from_pretrained(model, device="cpu"), TEXTS[0])
     assert written["urgency_score"].to_pylist() == [decision["answers"]["urgency"]["score"], None]
+
+
+def test_a_text_file_is_read_as_told(decide, tmp_path):
+    source = tmp_path / "in.dat"
+    source.write_bytes("id!text\n1!返金して, すぐ\n".encode("shift_jis"))
+    rows = collect(decide(source, input_format="csv", delimiter="!", input_encoding="shift_jis"))
+    assert [(row["text"], row["error"]) for row in rows] == [("返金して, すぐ", None)]
 
 
 def test_a_model_that_does_not_load_ends_the_run(decide, tmp_path):
@@ -177,6 +189,9 @@ def test_a_model_that_does_not_load_ends_the_run(decide, tmp_path):
     [
         ({"column": "body"}, InputError, '"body"'),
         ({"column": ["text", "Text"]}, InputError, "each once"),
+        ({"delimiter": "ab"}, InputError, "delimiter=: must be"),
+        ({"input_encoding": 8}, TypeError, "input_encoding"),
+        ({"workflow": None}, TypeError, "Workflow"),
         ({"column": 2}, TypeError, "column"),
         ({"workflow": EXAMPLES / "request.json"}, InputError, "questions"),
         ({"workflow": {}}, TypeError, "Workflow"),
@@ -202,3 +217,8 @@ def test_the_files_of_a_folder_must_agree(decide, tmp_path):
     write_csv(tmp_path / "b.csv", [("text", "name")])
     with pytest.raises(InputError, match=r"b\.csv: must have the same format and columns"):
         decide(tmp_path)
+    (tmp_path / "c.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"c\.parquet is Parquet and .*b\.csv is not"):
+        decide(tmp_path)
+    with pytest.raises(InputError, match="are for text files, not Parquet"):
+        decide(tmp_path / "c.parquet", delimiter=";")

@@ -12,8 +12,9 @@ def fitted(path, text):
     from ratoon.ray._layout import Layout
 
     path.write_text(text)
-    rows = list(iter(_native.Table(path, []).next, None))
-    layout = Layout(_native.Table(path, []), [row[1] for row in rows[:2]], in_folder=False)
+    source = _native.Table(path, [], "auto", "", "auto")
+    rows = list(iter(source.next, None))
+    layout = Layout(source, [row[1] for row in rows[:2]], in_folder=False)
     table = pa.Table.from_pylist([layout.fit(path, *row) for row in rows], layout.schema)
     return table.rename_columns([*layout.columns, "context", "error"])
 

@@ -217,6 +217,20 @@ def test_an_unread_key_is_logged(client, server):
     assert 'ignores these keys: "video/spare"' in server.log()
 
 
+def test_a_key_beside_the_observation_is_logged(build, folder):
+    with serving(build, folder, *FLAGS) as server, connected(server) as client:
+        groups, _ = call(client, data={"observation": SEEN, "option": {"noise_seed": 1}}, seed=1)
+        assert joined(groups).shape == (1, 8, 6)
+        assert 'ignores these keys: "call/seed", "data/option"' in server.log()
+
+
+def test_a_seed_may_be_a_numpy_scalar_and_beside_a_bare_observation(client, server):
+    scalar = {b"nd": False, b"type": "<i8", b"data": np.int64(7).tobytes()}
+    wanted, _ = call(client, data={"observation": SEEN, "options": {"noise_seed": 7}})
+    assert call(client, data=SEEN | {"options": {"noise_seed": scalar}}) == wanted
+    assert '"options"' not in server.log()
+
+
 def test_envelopes_and_heartbeats(server):
     with connected(
         server, zmq.DEALER, heartbeat_ivl=20, reconnect_ivl=-1, heartbeat_timeout=60_000

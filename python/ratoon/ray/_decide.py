@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import warnings
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -11,18 +12,21 @@ import ray.data
 from ratoon import DecisionEngine, InputError, Workflow
 from ratoon._options import DEFAULT_MODEL, BulkOptions, Path, known, split_decision_options
 from ratoon.ray._columns import AnswerColumns, ContextColumns, wanted_columns
-from ratoon.ray._files import read
+from ratoon.ray._files import Reading, read
 from ratoon.ray._layout import READ_CONTEXT, READ_ERROR
 from ratoon.ray._placement import require_count, worker_options
 
 
 def decide(
     data: ray.data.Dataset | Path,
-    workflow: Workflow | Path,
+    workflow: Workflow | Path | None = None,
     *,
     model: Path = DEFAULT_MODEL,
     column: str | Sequence[str] | None = None,
     truncate: bool = False,
+    input_format: str = "auto",
+    delimiter: str = "",
+    input_encoding: str = "auto",
     actors: int = 1,
     num_cpus: int = 1,
     num_gpus: float = 0,
@@ -40,19 +44,17 @@ def decide(
     settings = worker_options(known(options, BulkOptions) | {"model": model}, num_cpus, num_gpus)
     model = settings.pop("model")
     split_decision_options(settings)
-    if isinstance(workflow, str | os.PathLike):
-        workflow = Workflow.load(workflow)
-    if not isinstance(workflow, Workflow):
-        raise TypeError(f"workflow: must be a Workflow or a path, got {type(workflow).__name__}")
+    workflow = _questions(workflow, options.get("calibration"))
 
-    wanted = wanted_columns(column)
+    reading = Reading(wanted_columns(column), input_format, delimiter, input_encoding)
     if isinstance(data, str | os.PathLike):
-        data, inputs, contexts = read(pathlib.Path(data), wanted)
+        data, inputs, contexts = read(pathlib.Path(data), reading)
     elif isinstance(data, ray.data.Dataset):
+        reading.require_no_text("a Dataset")
         inputs = data.columns() or []
         if not inputs:
             return data  # Ray knows no columns of a Dataset without rows
-        contexts = ContextColumns(wanted, inputs)
+        contexts = ContextColumns(reading.columns, inputs)
     else:
         raise TypeError(f"data: must be a ray.data.Dataset or a path, got {type(data).__name__}")
     answers = AnswerColumns(
@@ -73,6 +75,19 @@ def decide(
         num_cpus=num_cpus,
         num_gpus=num_gpus,
     )
+
+
+def _questions(workflow: Workflow | Path | None, calibration: Path | None) -> Workflow:
+    if isinstance(workflow, Workflow):
+        return workflow
+    file = calibration if workflow is None else workflow
+    if not isinstance(file, str | os.PathLike):
+        raise TypeError(f"workflow: must be a Workflow or a path, got {type(file).__name__}")
+    questions = Workflow.load(file)
+    path = pathlib.Path(file)
+    if calibration is None and path.is_file() and b'"ratoon-calibration"' in path.read_bytes():
+        warnings.warn(f"{file} gives only its questions; pass it as calibration= to apply it", stacklevel=3)
+    return questions
 
 
 class Decide:

@@ -1,6 +1,7 @@
 #include "server/groot/call.h"
 
 #include <algorithm>
+#include <initializer_list>
 
 #include "core/error.h"
 #include "policy/request_array.h"
@@ -33,8 +34,16 @@ class BatchReader {
  public:
   BatchReader(const RequestKeys& keys, Batch& batch) : keys_(keys), batch_(batch) {}
 
+  // A misspelt "options" would otherwise go unnoticed.
+  void note_others(const Value& map, const std::string& name, std::initializer_list<std::string_view> known) {
+    for_entries(map, name, [&](const std::string& key, const Value&) {
+      if (std::ranges::count(known, key) == 0) unread_.push_back(name + "/" + key);
+    });
+  }
+
   void read(const Value& observation, const Value* options) {
     for_entries(observation, "observation", [&](const std::string& name, const Value& value) {
+      if (&value == options) return;
       if (name != "video" && name != "state" && name != "language") return add_flat(name, value);
       for_entries(value, name,
                   [&](const std::string& part, const Value& leaf) { add(name + "/" + part, leaf); });
@@ -143,6 +152,11 @@ class BatchReader {
       const std::string bytes(reinterpret_cast<const char*>(&value.via.u64), sizeof value.via.u64);
       array = batch_.kept.emplace_back(StoredArray{"<u8", {}, bytes}).view();
     }
+    if (!array && given(value, "nd") != nullptr && name == "noise_seed") {
+      const StoredArray scalar{
+          std::string(text_named(value, "type", "").substr(0, 32)), {}, std::string(text_named(value, "data", ""))};
+      array = batch_.kept.emplace_back(scalar).view();
+    }
     if (!array) fail("{}: must be {}", name, name == "noise" ? "a NumPy array" : "a whole number from 0 up");
     for (PolicyRequest& request : batch_.requests) request[name] = *array;
   }
@@ -175,7 +189,10 @@ void Call::read_batch(const RequestKeys& keys, Batch& batch) const {
   if (data == nullptr) fail("data: is missing; get_action needs an observation");
   const Value* observation = given(*data, "observation");
   batch.dialect.bare = observation == nullptr;
-  BatchReader(keys, batch).read(batch.dialect.bare ? *data : *observation, given(*data, "options"));
+  BatchReader reader(keys, batch);
+  reader.note_others(message_->handle.get(), "call", {"endpoint", "data", "api_token"});
+  if (!batch.dialect.bare) reader.note_others(*data, "data", {"observation", "options"});
+  reader.read(batch.dialect.bare ? *data : *observation, given(*data, "options"));
 }
 
 }  // namespace ratoon::groot
