@@ -97,10 +97,16 @@ READS += f"state/joints (3), state/pose (9), language/{TASK_KEY}"
             changed("video", hand=np.zeros((1, 1, 9, 9, 3), np.uint8)),
             "video/hand@-15: this camera is missing",
         ),
-        (changed("video", hand=np.zeros((1, 3, 9, 9, 3), np.uint8)), "reads 2 frames of this camera at a time, not 3"),
+        (
+            changed("video", hand=np.zeros((1, 3, 9, 9, 3), np.uint8)),
+            "reads 2 frames of this camera at a time, not 3",
+        ),
         (changed("video", hand=np.zeros((2, 9, 40, 3), np.uint8)), "40 by 9 is too thin"),
         (changed("state", pose=np.zeros(9)), "pose_target counts from must end in two rows of a rotation"),
-        (changed("state", pose=np.array([0, 0, 0, 90, 0, 45, 0, 30, 0])), "must end in two rows of a rotation"),
+        (
+            changed("state", pose=np.array([0, 0, 0, 90, 0, 45, 0, 30, 0])),
+            "must end in two rows of a rotation",
+        ),
         (changed("state", joints=np.zeros((1, 2, 3))), "state/joints: must have 3 numbers"),
         (changed("language", **{TASK_KEY: "?!"}), "formalize_language drops punctuation"),
         (changed("language", **{TASK_KEY: "x" * 200}), "takes at most 160; shorten it"),

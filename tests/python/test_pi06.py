@@ -128,7 +128,9 @@ def test_the_text_config_may_be_as_transformers_saves_it(folder):
 
 
 def test_a_tokenizer_far_smaller_than_the_weights_is_doubted(tmp_path):
-    folder = Pi06(CONFIG | SMALL | {"text_config": CONFIG["text_config"] | {"vocab_size": 2048}}).save(tmp_path / "model")
+    folder = Pi06(CONFIG | SMALL | {"text_config": CONFIG["text_config"] | {"vocab_size": 2048}}).save(
+        tmp_path / "model"
+    )
     with pytest.warns(UserWarning, match="the weights have 2048; is it this model's"):
         Policy.from_pretrained(folder, device="cpu", threads=1)
 

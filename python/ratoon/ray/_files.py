@@ -41,7 +41,9 @@ def read(location: Path, reading: Reading) -> tuple[ray.data.Dataset, list[str],
     files = _list(location)
     kinds = {_is_parquet(file): file for file in files}
     if len(kinds) > 1:
-        raise InputError(f"{location}: must hold one kind of file, but {kinds[True]} is Parquet and {kinds[False]} is not")
+        raise InputError(
+            f"{location}: must hold one kind of file, but {kinds[True]} is Parquet and {kinds[False]} is not"
+        )
     if True in kinds:
         reading.require_no_text("Parquet")
         dataset = ray.data.read_parquet(list(map(str, files)), file_extensions=None)
