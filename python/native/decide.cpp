@@ -1,5 +1,8 @@
 #include "ratoon/decide.h"
 
+#include <array>
+#include <utility>
+
 #include "calls.h"
 #include "core/stopwatch.h"
 #include "decide/answer_fields.h"
@@ -14,11 +17,29 @@ using HeldEngine = Held<DecisionEngine>;
 // How long C++ took over this thread's last decision, for bench/python_overhead.py.
 thread_local double last_library_ms = 0;
 
+// Answers repeat a few words, so they share one string for each. The GIL guards the slots, which are never
+// freed.
+nb::str shared_word(std::string_view text) {
+  struct Slot {
+    std::string text;
+    nb::handle word;
+  };
+  static std::array<Slot, 256> slots;
+  if (text.size() > 64) return readable(text);
+  Slot& slot = slots[std::hash<std::string_view>()(text) % slots.size()];
+  if (!slot.word.is_valid() || slot.text != text) {
+    nb::str made = readable(text);
+    slot.text = text;
+    std::exchange(slot.word, made.release()).dec_ref();
+  }
+  return nb::borrow<nb::str>(slot.word);
+}
+
 struct DictFields {
   explicit DictFields(std::size_t /*room*/) {}
 
-  void add(std::string_view key, const auto& value) { dict[readable(key)] = value; }
-  void add(std::string_view key, std::string_view text) { add(key, readable(text)); }
+  void add(std::string_view key, const auto& value) { dict[shared_word(key)] = value; }
+  void add(std::string_view key, std::string_view text) { add(key, shared_word(text)); }
   void add(std::string_view key, const DictFields& value) { add(key, value.dict); }
 
   nb::dict dict;

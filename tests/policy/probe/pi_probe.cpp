@@ -54,7 +54,9 @@ void run_job(const std::filesystem::path& folder) {
                              .optional_cameras = job.value("optional_cameras", std::vector<std::string>()),
                              .chunk_length = job.value("chunk_length", 0),
                              .flow_steps = job.value("steps", 0),
-                             .lerobot_0_4 = job.value("lerobot_0_4", false),
+                             .lerobot_0_4 = job.contains("lerobot_0_4")
+                                                ? std::optional(job["lerobot_0_4"].get<bool>())
+                                                : std::nullopt,
                              .embodiment = job.value("embodiment", "")};
   PolicyRunner runner(PolicyOutline::read(job.at("model"), policy, {.local_files_only = true}),
                       {.device = job.at("device"),
