@@ -153,8 +153,9 @@ class BatchReader {
       array = batch_.kept.emplace_back(StoredArray{"<u8", {}, bytes}).view();
     }
     if (!array && given(value, "nd") != nullptr && name == "noise_seed") {
-      const StoredArray scalar{
-          std::string(text_named(value, "type", "").substr(0, 32)), {}, std::string(text_named(value, "data", ""))};
+      const StoredArray scalar{std::string(text_named(value, "type", "").substr(0, 32)),
+                               {},
+                               std::string(text_named(value, "data", ""))};
       array = batch_.kept.emplace_back(scalar).view();
     }
     if (!array) fail("{}: must be {}", name, name == "noise" ? "a NumPy array" : "a whole number from 0 up");
