@@ -23,7 +23,7 @@ Workflow DecideSetup::read_workflow() const {
     fail("{}: no such file; name the file of questions with --workflow", file);
   const std::string text = read_text(file);
   Workflow questions = Workflow::parse(text, file);
-  if (!options.calibration && parse_json(text, file).value("format", Json()) == "ratoon-calibration")
+  if (!options.calibration && parse_json(text, file).value("format", Json()) == kCalibrationFormat)
     note(fmt::format("warning: {} gives only its questions; name it as --calibration to apply it\n", file));
   return questions;
 }

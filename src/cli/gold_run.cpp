@@ -29,7 +29,8 @@ Outputs outputs_of(const GoldArguments& arguments) {
 void protect_other_files(const GoldArguments& arguments) {
   check_replaces_own_kind("--report", arguments.report, "a report", "<title>Ratoon ");
   if (arguments.fits) {
-    check_replaces_own_kind("--output", arguments.output, "a calibration", R"("ratoon-calibration")");
+    check_replaces_own_kind("--output", arguments.output, "a calibration",
+                            fmt::format(R"("{}")", kCalibrationFormat));
   } else {
     check_replaces_own_kind("--output", arguments.output, "a file of metrics", R"("workflow": ")");
   }

@@ -12,7 +12,6 @@
 namespace ratoon {
 namespace {
 
-constexpr std::string_view kCalibrationFormat = "ratoon-calibration";
 constexpr int kCalibrationVersion = 1;
 
 double number_within(const Json& value, const Field& field, double least, double most) {

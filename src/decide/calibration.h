@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "decide/provenance.h"
@@ -21,6 +22,8 @@ struct Correction {
   // Also sets `needs_review`.
   void correct(Answer& answer) const;
 };
+
+inline constexpr std::string_view kCalibrationFormat = "ratoon-calibration";
 
 // What `ratoon calibrate` writes.
 class Calibration {

@@ -53,9 +53,8 @@ Token TurnWriter::special(std::string_view spelling) const {
 void TurnWriter::write(const std::string& task, PolicyInput& input) const {
   check_task(task, max_tokens_);
   const std::string words = simplify_ ? plain_words(task) : task;
-  if (is_blank(words) && !is_blank(task))
+  if (is_blank(words))
     fail("prompt: must name the task in words, since formalize_language drops punctuation");
-  if (is_blank(words)) fail("prompt: must name the task, unless it is absent and the policy has a default");
 
   // Text is encoded from one special token to the next, and can spell none.
   std::string text;

@@ -172,7 +172,6 @@ class PiProcessor final : public Processor {
   std::vector<Token> tokens_of(const std::string& task, const std::vector<double>& state) const {
     const std::size_t most = r_.config.max_tokens;
     check_task(task, most);
-    if (is_blank(task)) fail("prompt: must name the task, unless it is absent and the policy has a default");
     std::vector<Token> tokens{tokenizer_.bos()};
     for (const std::string& part : prompt_parts(task, state))
       std::ranges::copy(tokenizer_.encode(part), std::back_inserter(tokens));

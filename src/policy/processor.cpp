@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "text/blank.h"
 
 namespace ratoon {
 
@@ -16,6 +17,7 @@ void check_task(std::string_view task, std::size_t most_tokens) {
   if (task.size() > kLongestToken * most_tokens)
     fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), most_tokens);
   require_utf8(task, "prompt");
+  if (is_blank(task)) fail("prompt: must name the task, unless it is absent and the policy has a default");
 }
 
 int RequestKeys::state_size() const {

@@ -33,7 +33,7 @@ struct RequestKeys {
 // Whether `name` is the key, or its part after the last "/" or ".".
 bool names_camera(std::string_view name, std::string_view key);
 
-// Before a task is tokenised: throws InputError for one that is not UTF-8, or that cannot fit.
+// Before a task is tokenised: throws InputError for one that is blank, is not UTF-8, or cannot fit.
 void check_task(std::string_view task, std::size_t most_tokens);
 
 // It is immutable, so threads may share one.

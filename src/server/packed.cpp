@@ -62,21 +62,25 @@ const Value* entry_named(const Value& map, std::string_view name) {
   return nullptr;
 }
 
-Array array_of(const Value& map, std::string_view dtype_key, const std::string& key) {
+Array scalar_of(const Value& map, std::string_view dtype_key, const std::string& key) {
   constexpr std::size_t kMaxDtype = 32;
   const Value* data = entry_named(map, "data");
   const Value* dtype = entry_named(map, dtype_key);
-  const Value* shape = entry_named(map, "shape");
   if (data == nullptr || data->type != Kind::BIN) fail("{}: an array's data must be bytes", key);
   const std::string_view name = dtype != nullptr ? bytes_in(*dtype).value_or("") : "";
   if (name.empty() || name.size() > kMaxDtype)
     fail(R"({}: an array's dtype must be text such as "<f4")", key);
   if (name.find_first_of("OVc") < 2)
     fail(R"({}: an array must hold real numbers or text, not "{}")", key, name);
+  return {std::string(name), {}, std::as_bytes(std::span(data->via.bin.ptr, data->via.bin.size))};
+}
+
+Array array_of(const Value& map, std::string_view dtype_key, const std::string& key) {
+  Array array = scalar_of(map, dtype_key, key);
+  const Value* shape = entry_named(map, "shape");
   if (shape == nullptr || shape->type != Kind::ARRAY || std::cmp_greater(shape->via.array.size, kMaxDepth)) {
     fail("{}: an array's shape must be a list of at most {} sizes", key, kMaxDepth);
   }
-  Array array{std::string(name), {}, std::as_bytes(std::span(data->via.bin.ptr, data->via.bin.size))};
   for (const Value& size : items_of(*shape)) {
     if (size.type != Kind::POSITIVE_INTEGER || !std::in_range<std::int64_t>(size.via.u64)) {
       fail("{}: an array's shape must have whole sizes from 0 up", key);

@@ -32,7 +32,9 @@ inline std::span<const msgpack::object_kv> entries_of(const Value& map) {
 std::optional<std::string_view> bytes_in(const Value& value);
 // Null unless it is a map with this key.
 const Value* entry_named(const Value& map, std::string_view name);
-// From a map of "data", "shape" and `dtype_key`. Throws InputError, naming `key`.
+// From a map of "data" and `dtype_key`. Throws InputError, naming `key`.
+Array scalar_of(const Value& map, std::string_view dtype_key, const std::string& key);
+// The same, with its "shape".
 Array array_of(const Value& map, std::string_view dtype_key, const std::string& key);
 
 }  // namespace ratoon::packed

@@ -113,7 +113,7 @@ def _shape(table: _native.Table) -> tuple[set[str] | None, list[str]]:
 
 def _blocks(file: Path, reading: Reading, layout: Layout) -> Iterator[pa.Table]:
     rows = (
-        layout.fit(file, number, cells, context, _with_keywords(error))
+        layout.fit(file, number, cells, context, error and _with_keywords(error))
         for number, cells, context, error in iter(_open(file, reading).next, None)
     )
     while some := list(itertools.islice(rows, _ROWS_AT_ONCE)):

@@ -152,12 +152,8 @@ class BatchReader {
       const std::string bytes(reinterpret_cast<const char*>(&value.via.u64), sizeof value.via.u64);
       array = batch_.kept.emplace_back(StoredArray{"<u8", {}, bytes}).view();
     }
-    if (!array && given(value, "nd") != nullptr && name == "noise_seed") {
-      const StoredArray scalar{std::string(text_named(value, "type", "").substr(0, 32)),
-                               {},
-                               std::string(text_named(value, "data", ""))};
-      array = batch_.kept.emplace_back(scalar).view();
-    }
+    if (!array && given(value, "nd") != nullptr && name == "noise_seed")
+      array = packed::scalar_of(value, "type", name);
     if (!array) fail("{}: must be {}", name, name == "noise" ? "a NumPy array" : "a whole number from 0 up");
     for (PolicyRequest& request : batch_.requests) request[name] = *array;
   }
