@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 PROGRAM = Path(__file__).resolve().parents[1] / "build" / "predictions"
 DEFAULT_TEXT = Path("/usr/share/common-licenses/GPL-3")
 WORST_RATIO = 1.2
-FEW_ROWS = 16  # a GPU never rounds the activations of a smaller pass
+FEW_ROWS = 64  # up to here, a GPU may leave activations as they are
 
 Tensor = Any
 

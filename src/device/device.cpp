@@ -50,6 +50,12 @@ void Device::linears(Operand x, std::span<const Matrix> stack, Tensor out) {
   }
 }
 
+void Device::linear_gelu(Operand x, const Matrix& w, Operand out) {
+  linear(x, w, out);
+  gelu(out, {}, out);
+  encode(out);
+}
+
 void Device::linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
                          Operand out) {
   linear(input, w, delta);

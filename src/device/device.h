@@ -46,10 +46,14 @@ struct Operand : Tensor {
 struct QkvTargets {
   Tensor q, k, v;
   int head_dim = 0;
-  Indices kv_rows;  // the row of k and v for each input row; negative for padding, which is not stored
+  // The row of k and v for each input row; negative for padding, which is not stored. None counts from 0.
+  Indices kv_rows;
 };
 
 enum class Gate { sigmoid, silu };
+
+// An MLP's gate, named for its activation. GELU is the approximation by tanh.
+enum class Glu { swiglu, geglu };
 
 // What a norm's result is multiplied by and then shifted by, and what the block that reads it multiplies its
 // own result by. These are float32 rows, and only `weight` must be there.
@@ -60,6 +64,11 @@ struct Modulation {
 enum class Activation { relu, exact_gelu };
 
 enum class Norm { root_mean_square, layer };
+
+// Where a patch's first value lies among those of some images, and how far apart its lines are.
+struct PatchPlace {
+  int corner = 0, stride = 0;
+};
 
 // One Euler step of flow matching, backwards in time, on float32 tensors.
 struct FlowStep {
@@ -142,13 +151,17 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void embed(const Matrix& table, Indices tokens, Tensor out) = 0;
   // to[to_rows[i]] = from[from_rows[i]]. An empty list counts from 0; a negative target is skipped.
   virtual void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) = 0;
+  // out[i] = the side x side x 3 values at places[i], and then zeros. Both lists are in device memory.
+  virtual void cut_patches(const float* images, const PatchPlace* places, int side, Tensor out) = 0;
   // out = x w^T + bias. `out` may be float32.
   virtual void linear(Operand x, const Matrix& w, Tensor out) = 0;
   // That for each of several matrices, into columns side by side.
   virtual void linears(Operand x, std::span<const Matrix> stack, Tensor out);
-  // out = silu(gate) * up, where gate and up are the halves of linear(x, w). May overwrite `both`, which
-  // has room for that product.
-  virtual void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) = 0;
+  // out = activation(gate) * up, where gate and up are the halves of linear(x, w). May overwrite `both`,
+  // which has room for that product.
+  virtual void linear_glu(Operand x, const Matrix& w, Glu kind, Tensor both, Operand out) = 0;
+  // out = gelu(linear(x, w))
+  virtual void linear_gelu(Operand x, const Matrix& w, Operand out);
   // linear(input, w, delta), then norm(x, delta, ...) of whole rows. `delta` need not be written.
   virtual void linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight,
                            float epsilon, Operand out);
@@ -170,7 +183,7 @@ class Device : public std::enable_shared_from_this<Device> {
   // x += delta * gate, if there is a delta; then out = norm(x) * weight + bias, rounded once. The gate may be
   // absent, and `out` may be `delta` or `x`.
   virtual void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind,
-                              float epsilon, Tensor out) = 0;
+                              float epsilon, Operand out) = 0;
   // out = gelu(x), in the approximation by tanh, times `factors` if there are any. `out` may be `x`.
   virtual void gelu(Tensor x, Tensor factors, Tensor out) = 0;
   // In place.
@@ -182,7 +195,7 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void rotary_angles(Indices positions, Tensor frequencies, Tensor angles) = 0;
   // With n frequencies, rotates each of a head's first n elements with the one n further on, in place.
   virtual void rotate(Tensor x, int head_dim, Tensor angles) = 0;
-  // Splits rows of queries, keys and values, rotates the first two, and stores all three.
+  // Splits rows of queries, keys and values, rotates the first two if there are angles, and stores all three.
   virtual void rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to) = 0;
 
   // out[i] = hidden[rows[i]] . head[tokens[i]], in float32.

@@ -19,7 +19,11 @@ inline bool splits_keys(const SiteSpec& site) {
 // The first fixed cut after `position`. Pieces grow, so that a short context fills the GPU and a long one
 // leaves few results to merge.
 constexpr int next_cut(int position) {
-  const int step = position < 8192 ? 128 : position < 32768 ? 512 : position < 131072 ? 1024 : 2048;
+  const int step = position < 1024     ? 64
+                   : position < 8192   ? 128
+                   : position < 32768  ? 512
+                   : position < 131072 ? 1024
+                                       : 2048;
   return round_up(position + 1, step);
 }
 

@@ -75,19 +75,24 @@ void Ops::residual_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, 
   rms_norm(x, weight, epsilon, out);
 }
 
-void Ops::swiglu(Operand x, const Stack& gate_up, Tensor both, Operand out) {
-  if (gate_up.size() == 1 && fused("swiglu", [&] { device_.linear_swiglu(x, gate_up[0], both, out); }))
+void Ops::glu(Operand x, const Stack& gate_up, Glu kind, Tensor both, Operand out) {
+  if (gate_up.size() == 1 && fused("swiglu", [&] { device_.linear_glu(x, gate_up[0], kind, both, out); }))
     return;
   device_.linears(x, gate_up, both);
-  device_.silu(both.slice_cols(0, out.cols), out);
+  const Tensor gates = both.slice_cols(0, out.cols);
+  kind == Glu::swiglu ? device_.silu(gates, out) : device_.gelu(gates, {}, out);
   device_.multiply(out, both.slice_cols(out.cols, out.cols));
   device_.encode(out);
+}
+
+void Ops::linear_gelu(Operand x, const Matrix& w, Operand out) {
+  if (!fused("swiglu", [&] { device_.linear_gelu(x, w, out); })) device_.Device::linear_gelu(x, w, out);
 }
 
 void Ops::rope(Tensor qkv, Tensor angles, const QkvTargets& to) {
   if (fused("rope", [&] { device_.rotate_and_store(qkv, angles, to); })) return;
   const int rotated = to.q.cols + to.k.cols;
-  device_.rotate(qkv.slice_cols(0, rotated), to.head_dim, angles);
+  if (angles) device_.rotate(qkv.slice_cols(0, rotated), to.head_dim, angles);
   device_.copy_rows(qkv.slice_cols(0, to.q.cols), {}, to.q, {});
   device_.copy_rows(qkv.slice_cols(to.q.cols, to.k.cols), {}, to.k, to.kv_rows);
   device_.copy_rows(qkv.slice_cols(rotated, to.v.cols), {}, to.v, to.kv_rows);

@@ -38,7 +38,8 @@ class Ops {
   // x += linear(input, w), then rms_norm. May overwrite `delta`, which has room for the product.
   void residual_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
                      Operand out);
-  void swiglu(Operand x, const Stack& gate_up, Tensor both, Operand out);
+  void glu(Operand x, const Stack& gate_up, Glu kind, Tensor both, Operand out);
+  void linear_gelu(Operand x, const Matrix& w, Operand out);
   // May overwrite `qkv`.
   void rope(Tensor qkv, Tensor angles, const QkvTargets& to);
 

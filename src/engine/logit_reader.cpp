@@ -16,6 +16,11 @@ constexpr std::size_t kPenaltiesAtOnce = 16384;
 constexpr int kVocabulariesAtOnce = 32;
 constexpr int kGuesses = Recurrence::kFewRows;
 
+// A GPU's library multiplies so many states by a 16-bit head in hardly more time than it takes to read it.
+int sums_at_once(const Device& device, const Matrix& head) {
+  return device.is_gpu() && head.format.is_plain() ? 128 : kVocabulariesAtOnce;
+}
+
 Indices upload(Device& device, const std::vector<int>& values, const Tensor& to) {
   device.upload(values.data(), to.data, values.size() * sizeof(int));
   return {static_cast<const int*>(to.data), values.size()};
@@ -38,8 +43,8 @@ LogitReader::LogitReader(Device& device, Loader& loader, const Matrix& head)
       results_(loader.scratch(1, kPicksAtOnce, DType::float32)),
       drawing_(loader.scratch(1, static_cast<int>(sizeof(Drawing) / sizeof(float)) + kGuesses * head.inputs,
                               DType::float32)),
-      states_(loader.scratch(kVocabulariesAtOnce, head.inputs)),
-      logits_(loader.scratch(kVocabulariesAtOnce, head.outputs, DType::float32)) {}
+      states_(loader.scratch(sums_at_once(device, head), head.inputs)),
+      logits_(loader.scratch(states_.rows, head.outputs, DType::float32)) {}
 
 void LogitReader::fail_not_finite() const {
   fail<LogitError>("the model's logits are not finite: {}",
@@ -177,7 +182,7 @@ std::vector<PickValue> LogitReader::read(Tensor states, std::span<const Pick> pi
   std::vector<float> log_sums(states.rows);
   for (int next = 0; next < states.rows;) {
     std::vector<int> rows;
-    for (; next < states.rows && rows.size() < kVocabulariesAtOnce; ++next) {
+    for (; next < states.rows && std::ssize(rows) < logits_.rows; ++next) {
       if (wanted[next]) rows.push_back(next);
     }
     if (rows.empty()) break;

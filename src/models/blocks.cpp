@@ -110,7 +110,7 @@ void Blocks::finish(Runtime& run, Operand mixed, const Matrix& output, const Mlp
   const Operand h = hidden(run, x.rows, mlp.gate_up);
   const Operand gated = this->mixed(run, gated_.top(x.rows), mlp.down);
   run.ops.residual_norm(mixed, output, x, h, mlp.norm, c_.epsilon, h);
-  run.ops.swiglu(h, mlp.gate_up, gate_up_.top(x.rows), gated);
+  run.ops.glu(h, mlp.gate_up, Glu::swiglu, gate_up_.top(x.rows), gated);
   run.ops.residual_norm(gated, mlp.down, x, h, next_norm, c_.epsilon, out);
 }
 

@@ -8,8 +8,7 @@ LayerNorm::LayerNorm(Loader& load, const std::string& name, int width)
     : weight(load.vector(name + ".weight", width)), bias(load.vector(name + ".bias", width)) {}
 
 EncoderLayer::EncoderLayer(Loader& load, const EncoderShape& s, const EncoderNames& names,
-                           const std::string& layer, int key_inputs)
-    : crosses(key_inputs > 0) {
+                           const std::string& layer, int key_inputs) {
   const auto linear = [&](const char* module, int outputs, int inputs) {
     return load.matrix({layer + "." + module, outputs}, inputs, true);
   };
@@ -17,10 +16,15 @@ EncoderLayer::EncoderLayer(Loader& load, const EncoderShape& s, const EncoderNam
     attention_norm = {load, layer + "." + names.attention_norm, s.width};
     mlp_norm = {load, layer + "." + names.mlp_norm, s.width};
   }
-  q = linear(names.q, names.k != nullptr ? s.width : 3 * s.width, s.width);
-  if (names.k != nullptr) {
-    k = linear(names.k, s.width, crosses ? key_inputs : s.width);
-    v = linear(names.v, s.width, k.inputs);
+  if (key_inputs > 0) {
+    qkv = {linear(names.q, s.width, s.width)};
+    k = linear(names.k, s.width, key_inputs);
+    v = linear(names.v, s.width, key_inputs);
+  } else if (names.k == nullptr) {
+    qkv = {linear(names.q, 3 * s.width, s.width)};
+  } else {
+    const auto part = [&](const char* module) { return Loader::Part{layer + "." + module, s.width}; };
+    qkv = load.stack({part(names.q), part(names.k), part(names.v)}, s.width, true);
   }
   output = linear(names.output, s.width, s.width);
   up = linear(names.up, s.mlp_width, s.width);
@@ -39,11 +43,15 @@ EncoderBlocks::EncoderBlocks(Loader& load, const EncoderShape& shape, int max_ro
     : s_(shape),
       residual_(load.scratch(max_rows, s_.width)),
       hidden_(load.scratch(max_rows, s_.width)),
-      widened_(load.scratch(max_rows, std::max(s_.mlp_width, 3 * s_.width))) {}
+      widened_(load.scratch(max_rows, std::max(s_.mlp_width, 3 * s_.width))),
+      hidden_codes_(load.code_room(max_rows, s_.width)),
+      widened_codes_(load.code_room(max_rows, s_.mlp_width)) {}
 
-Tensor EncoderBlocks::add_and_norm(Runtime& run, int rows, Tensor delta, const Modulation& norm) const {
-  run.device.modulated_norm(residual(rows), delta, {}, norm, Norm::layer, s_.epsilon, hidden(rows));
-  return hidden(rows);
+Operand EncoderBlocks::add_and_norm(Runtime& run, int rows, Tensor delta, const Modulation& norm,
+                                    std::span<const Matrix> readers) const {
+  const Operand out = run.ops.operand(hidden(rows), readers, hidden_codes_.data);
+  run.device.modulated_norm(residual(rows), delta, {}, norm, Norm::layer, s_.epsilon, out);
+  return out;
 }
 
 void EncoderBlocks::store_keys(Runtime& run, const EncoderLayer& layer, const EncoderPass& pass,
@@ -59,23 +67,21 @@ Tensor EncoderBlocks::advance(Runtime& run, const EncoderLayer& layer, const Enc
   const SlotPtrs slots = run.attention.get_slot_ptrs(pass.site, pass.slot);
   const auto wide = [&](int cols) { return Tensor{widened_.data, widened_.type, rows, cols}; };
 
-  const Tensor h = add_and_norm(run, rows, delta, attention_norm);
-  if (pass.angles) {
-    run.device.linear(h, layer.q, wide(3 * s_.width));
-    run.ops.rope(
-        wide(3 * s_.width), pass.angles,
-        {slot(slots.q, rows), slot(slots.k, rows), slot(slots.v, rows), s_.width / s_.heads, pass.kv_rows});
+  const Tensor h = hidden(rows);
+  const Operand input = add_and_norm(run, rows, delta, attention_norm, layer.qkv);
+  if (outputs_of(layer.qkv) == s_.width) {
+    run.device.linears(input, layer.qkv, slot(slots.q, rows));
   } else {
-    run.device.linear(h, layer.q, slot(slots.q, rows));
-    if (!layer.crosses) store_keys(run, layer, pass, h);
+    run.device.linears(input, layer.qkv, wide(3 * s_.width));
+    run.ops.rope(wide(3 * s_.width), pass.angles,
+                 {slot(slots.q, rows), slot(slots.k, rows), slot(slots.v, rows), s_.width / s_.heads});
   }
   run.device.linear(slot(run.attention.run(pass.site, pass.slot, pass.spans, run.device.stream()), rows),
                     layer.output, h);
 
-  add_and_norm(run, rows, h, mlp_norm);
-  run.device.linear(h, layer.up, wide(s_.mlp_width));
-  run.device.gelu(wide(s_.mlp_width), {}, wide(s_.mlp_width));
-  run.device.linear(wide(s_.mlp_width), layer.down, h);
+  const Operand widened = run.ops.operand(wide(s_.mlp_width), {&layer.down, 1}, widened_codes_.data);
+  run.ops.linear_gelu(add_and_norm(run, rows, h, mlp_norm, {&layer.up, 1}), layer.up, widened);
+  run.device.linear(widened, layer.down, h);
   return h;
 }
 

@@ -35,19 +35,18 @@ struct EncoderLayer {
   static std::vector<EncoderLayer> all(Loader& load, const EncoderShape& s, const EncoderNames& names,
                                        const std::string& name);
 
-  bool crosses;
   LayerNorm attention_norm, mlp_norm;
-  Matrix q, k, v, output, up, down;
+  Stack qkv;    // the queries alone, in a layer that crosses
+  Matrix k, v;  // of such a layer
+  Matrix output, up, down;
 };
 
 struct EncoderPass {
   const char* site = nullptr;
   int rows = 0;
   std::span<const AttentionSpan> spans;
-  int slot = 0;  // the site's layer
-  // For a layer whose `q` makes all three, and which rotates them.
-  Tensor angles;
-  Indices kv_rows;
+  int slot = 0;   // the site's layer
+  Tensor angles;  // if queries and keys are rotated
 };
 
 // A pass's activations, and a layer's steps on them. A step's result is a `delta`, which the next norm adds
@@ -62,9 +61,10 @@ class EncoderBlocks {
   Tensor residual(int rows) const { return residual_.top(rows); }
   Tensor hidden(int rows) const { return hidden_.top(rows); }
 
-  // Into `hidden`.
-  Tensor add_and_norm(Runtime& run, int rows, Tensor delta, const Modulation& norm) const;
-  // Stores the keys and values of `rows`, which for a layer that crosses is the caller's to do.
+  // Into `hidden`, as `readers` take it.
+  Operand add_and_norm(Runtime& run, int rows, Tensor delta, const Modulation& norm,
+                       std::span<const Matrix> readers = {}) const;
+  // For a layer that crosses, stores the keys and values of `rows`.
   void store_keys(Runtime& run, const EncoderLayer& layer, const EncoderPass& pass, Tensor rows) const;
 
   Tensor advance(Runtime& run, const EncoderLayer& layer, const EncoderPass& pass, Tensor delta) const {
@@ -77,7 +77,7 @@ class EncoderBlocks {
   Tensor slot(void* data, int rows) const { return {data, hidden_.type, rows, s_.width}; }
 
   EncoderShape s_;
-  OwnedTensor residual_, hidden_, widened_;
+  OwnedTensor residual_, hidden_, widened_, hidden_codes_, widened_codes_;
 };
 
 }  // namespace ratoon

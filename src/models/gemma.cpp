@@ -27,7 +27,9 @@ Gemma::Gemma(Loader& load, const GemmaShape& shape, const std::string& name, int
       hidden_(load.scratch(max_rows, s_.width)),
       qkv_(load.scratch(max_rows, s_.q_width() + 2 * s_.kv_width())),
       gate_up_(load.scratch(max_rows, 2 * s_.mlp_width)),
-      gated_(load.scratch(max_rows, s_.mlp_width)) {
+      gated_(load.scratch(max_rows, s_.mlp_width)),
+      hidden_codes_(load.code_room(max_rows, s_.width)),
+      gated_codes_(load.code_room(max_rows, s_.mlp_width)) {
   if (s_.gemma3) local_.emplace(load, s_.gemma3->local_frequencies, max_rows);
   const auto gemma3_norm = [&](const std::string& module, int size) {
     return s_.gemma3 ? load.vector(module + ".weight", size, /*offset=*/1) : OwnedTensor();
@@ -94,13 +96,14 @@ Tensor Gemma::advance(Runtime& run, const char* site, const PassInputs& pass,
   const int rows = pass.rows();
   const Tensor x = residual(rows);
   const Tensor h = hidden_.top(rows);
-  const Tensor both = gate_up_.top(rows);
   // Adds the result of the block before, which is in `h`, and leaves there the input of the next.
-  const auto add_and_norm = [&](int i) {
+  const auto add_and_norm = [&](int i, const Stack& readers) {
+    const Operand out = run.ops.operand(h, readers, hidden_codes_.data);
     run.device.modulated_norm(x, i > 0 ? h : Tensor(), i > 0 ? norms[i - 1].gate : Tensor(), norms[i],
-                              Norm::root_mean_square, s_.epsilon, h);
+                              Norm::root_mean_square, s_.epsilon, out);
+    return out;
   };
-  const auto end_block = [&](const Tensor& input, const Matrix& w, const Tensor& norm) {
+  const auto end_block = [&](const Operand& input, const Matrix& w, const Tensor& norm) {
     run.device.linear(input, w, h);
     if (norm) run.device.modulated_norm(h, {}, {}, {norm}, Norm::root_mean_square, s_.epsilon, h);
   };
@@ -108,21 +111,18 @@ Tensor Gemma::advance(Runtime& run, const char* site, const PassInputs& pass,
     const Layer& layer = layers_[i];
     const bool local = s_.gemma3 && s_.gemma3->local[i];
     const std::string own_site = local && has_window() ? local_twin(site) : site;
-    add_and_norm(2 * i);
-    run.device.linears(h, layer.attention.qkv, qkv_.top(rows));
+    run.device.linears(add_and_norm(2 * i, layer.attention.qkv), layer.attention.qkv, qkv_.top(rows));
     store_heads(run, qkv_.top(rows), layer.attention, s_.epsilon, local ? local_->angles : global_.angles,
                 own_site, i, pass.kv_rows);
     if (result_ == Result::keys_and_values && i + 1 == s_.layers) return {};
-    end_block({run.attention.run(own_site, i, pass.spans, run.device.stream()), x.type, rows, s_.q_width()},
-              layer.attention.output, layer.after_attention);
-    add_and_norm(2 * i + 1);
-    run.device.linears(h, layer.gate_up, both);
-    run.device.gelu(both.slice_cols(0, s_.mlp_width), both.slice_cols(s_.mlp_width, s_.mlp_width),
-                    gated_.top(rows));
-    end_block(gated_.top(rows), layer.down, layer.after_mlp);
+    end_block(
+        Tensor{run.attention.run(own_site, i, pass.spans, run.device.stream()), x.type, rows, s_.q_width()},
+        layer.attention.output, layer.after_attention);
+    const Operand gated = run.ops.operand(gated_.top(rows), {&layer.down, 1}, gated_codes_.data);
+    run.ops.glu(add_and_norm(2 * i + 1, layer.gate_up), layer.gate_up, Glu::geglu, gate_up_.top(rows), gated);
+    end_block(gated, layer.down, layer.after_mlp);
   }
-  add_and_norm(2 * s_.layers);
-  return h;
+  return add_and_norm(2 * s_.layers, {});
 }
 
 }  // namespace ratoon

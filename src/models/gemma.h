@@ -53,7 +53,7 @@ class Gemma {
   std::vector<OwnedTensor> norms_;
   Rotation global_;
   std::optional<Rotation> local_;
-  OwnedTensor residual_, hidden_, qkv_, gate_up_, gated_;
+  OwnedTensor residual_, hidden_, qkv_, gate_up_, gated_, hidden_codes_, gated_codes_;
 };
 
 }  // namespace ratoon

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "models/vision_tower.h"
 
@@ -31,8 +30,7 @@ class Qwen3Vision final : public VisionTower {
             load.values(name + ".patch_embed.proj.bias", {s.encoder.width}),
             load.values(name + ".pos_embed.weight", {1L * s.table_side * s.table_side, s.encoder.width})),
         layers_(EncoderLayer::all(load, s.encoder, kQwenVisionNames, name + ".blocks")),
-        angles_(load.scratch(4 * c.max_image_rows(), s.encoder.width / s.encoder.heads, DType::float32)),
-        kv_rows_(load.scratch(1, angles_.rows, DType::float32)) {
+        angles_(load.scratch(4 * c.max_image_rows(), s.encoder.width / s.encoder.heads, DType::float32)) {
     const int wide = 4 * s.encoder.width;
     const OwnedTensor room = load.scratch(c.max_image_rows(), wide);
     const auto merger = [&](const std::string& module, int norm_width) {
@@ -51,7 +49,6 @@ class Qwen3Vision final : public VisionTower {
   std::vector<Tensor> encode(Runtime& run, Tensor out) const override {
     EncoderPass rotated = pass();
     rotated.angles = angles_;
-    rotated.kv_rows = Indices(static_cast<const int*>(kv_rows_.data), rotated.rows);
 
     std::vector<Tensor> deep;
     Tensor delta = embed(run);
@@ -92,16 +89,13 @@ class Qwen3Vision final : public VisionTower {
       row += angles_.cols;
     }
     run.device.send_floats(angles, angles_.top(static_cast<int>(patches.size())));
-    std::vector<int> rows(kv_rows_.cols);
-    std::iota(rows.begin(), rows.end(), 0);
-    run.device.upload(rows.data(), kv_rows_.data, kv_rows_.bytes());
   }
 
   std::vector<EncoderLayer> layers_;
   Merger merger_;
   std::vector<Merger> deep_mergers_;
   std::vector<OwnedTensor> deep_;
-  OwnedTensor angles_, kv_rows_;
+  OwnedTensor angles_;
 };
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/convert.h"
-
 namespace ratoon {
 namespace {
 
@@ -37,14 +35,16 @@ Siglip::Siglip(Loader& load, const SiglipShape& shape, const std::string& name, 
       final_norm_(load, name + ".post_layernorm", s_.width),
       layers_(EncoderLayer::all(load, encoder_of(s_), kSiglipNames, name + ".encoder.layers")),
       blocks_(load, encoder_of(s_), max_views * s_.patches()),
-      patches_(load.scratch(max_views * s_.patches(), patch_embedding_.inputs)),
-      staged_(patches_.bytes()) {
+      patches_(load, s_.patch, max_views * s_.patches(), patch_embedding_.inputs,
+               max_views * s_.side * s_.side) {
   const auto one = load.values(name + ".embeddings.position_embedding.weight", {s_.patches(), s_.width});
   const int across = s_.side / s_.patch;
   std::vector<float> all(one.size() * max_views);
-  for (int i = 0; i < patches_.rows; ++i) {
+  for (int i = 0; i < patches_.max_rows(); ++i) {
+    const int row = row_of_patch(s_, i / across, i % across);
+    patches_.place(row, {3 * s_.patch * (i / across * s_.side + i % across), 3 * s_.side});
     std::copy_n(&one[std::size_t{1} * (i % s_.patches()) * s_.width], s_.width,
-                &all[std::size_t{1} * row_of_patch(s_, i / across, i % across) * s_.width]);
+                &all[std::size_t{1} * row * s_.width]);
   }
   positions_ = load.table(all, s_.width);
   if (s_.pool > 1) share_ = load.constant(std::vector(s_.width, 1.0F / (s_.pool * s_.pool)));
@@ -52,23 +52,12 @@ Siglip::Siglip(Loader& load, const SiglipShape& shape, const std::string& name, 
 
 void Siglip::add_site(AttentionSpec& spec) const {
   SiteSpec site = blocks_.site(s_.patches());
-  site.batch_axis = patches_.rows / s_.patches();
+  site.batch_axis = patches_.max_rows() / s_.patches();
   spec.add_site(kVision, site);
 }
 
 void Siglip::prepare(Runtime& run, std::span<const float> pixels, int views) {
-  const Tensor staged{staged_.data(), patches_.type, views * s_.patches(), patches_.cols};
-  const int across = s_.side / s_.patch;
-  const int run_length = 3 * s_.patch;
-  for (int y = 0; y < views * s_.side; ++y) {
-    for (int x = 0; x < across; ++x) {
-      convert(&pixels[(y * across + x) * run_length], DType::float32,
-              staged.at(row_of_patch(s_, y / s_.patch, x), y % s_.patch * run_length), staged.type,
-              run_length);
-    }
-  }
-  run.device.upload(staged.data, patches_.data, staged.bytes());
-
+  patches_.send(run.device, pixels);
   spans_.clear();
   for (int view = 0; view < views; ++view) {
     const RowRun rows{view * s_.patches(), s_.patches()};
@@ -79,7 +68,7 @@ void Siglip::prepare(Runtime& run, std::span<const float> pixels, int views) {
 
 Tensor Siglip::encode(Runtime& run) const {
   const int rows = static_cast<int>(spans_.size()) * s_.patches();
-  run.device.linear(patches_.top(rows), patch_embedding_, blocks_.residual(rows));
+  run.device.linear(patches_.cut(run.device, rows), patch_embedding_, blocks_.residual(rows));
   Tensor delta = positions_.top(rows);
   for (const EncoderLayer& layer : layers_)
     delta = blocks_.advance(run, layer, {kVision, rows, spans_}, delta);

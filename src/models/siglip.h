@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/encoder.h"
+#include "models/patches.h"
 #include "models/pi_config.h"
 
 namespace ratoon {
@@ -24,8 +25,8 @@ class Siglip {
   LayerNorm final_norm_;
   std::vector<EncoderLayer> layers_;
   EncoderBlocks blocks_;
-  OwnedTensor positions_, patches_, share_;
-  std::vector<std::byte> staged_;
+  Patches patches_;
+  OwnedTensor positions_, share_;
   std::vector<AttentionSpan> spans_;
 };
 

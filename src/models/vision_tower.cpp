@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/convert.h"
-
 namespace ratoon {
 namespace {
 
@@ -24,22 +22,25 @@ VisionTower::VisionTower(Loader& load, const GrootConfig& config, std::span<cons
       blocks_(load, s_.encoder, 4 * config.max_image_rows()),
       patch_embedding_(padded_kernel(load, kernel, bias)),
       position_table_(std::move(position_table)),
-      patches_(load.scratch(4 * config.max_image_rows(), patch_embedding_.inputs)),
-      positions_(load.scratch(patches_.rows, s_.encoder.width)),
-      staged_(patches_.bytes()) {}
+      patches_(load, s_.patch, 4 * config.max_image_rows(), patch_embedding_.inputs,
+               config.max_image_rows() * s_.token_side() * s_.token_side()),
+      positions_(load.scratch(patches_.max_rows(), s_.encoder.width)) {}
 
 void VisionTower::lay_out(Runtime& run, const std::vector<ViewPlace>& views) {
   const std::size_t width = s_.encoder.width;
   std::vector<float> positions;
-  order_.clear();
+  std::vector<Patch> order;
   spans_.clear();
   for (const ViewPlace& view : views) {
-    const RowRun rows{static_cast<int>(order_.size()), 4 * view.tokens()};
+    const RowRun rows{static_cast<int>(order.size()), 4 * view.tokens()};
+    const int first_value = 3 * s_.patch * s_.patch * rows.first;
+    const int stride = 3 * s_.token_side() * view.width;
     spans_.push_back({rows, {rows}});
     positions.resize(positions.size() + rows.count * width);
     for (int i = 0; i < rows.count; ++i) {
       const Patch patch{i / 4 / view.width * 2 + i / 2 % 2, i / 4 % view.width * 2 + i % 2};
-      order_.push_back(patch);
+      order.push_back(patch);
+      patches_.place(rows.first + i, {first_value + s_.patch * (stride * patch.y + 3 * patch.x), stride});
       float* sum = &positions[(rows.first + i) * width];
       for (const Tap& y : taps(patch.y, 2 * view.height)) {
         for (const Tap& x : taps(patch.x, 2 * view.width)) {
@@ -49,9 +50,9 @@ void VisionTower::lay_out(Runtime& run, const std::vector<ViewPlace>& views) {
       }
     }
   }
-  run.device.send_floats(positions, positions_.top(static_cast<int>(order_.size())));
+  run.device.send_floats(positions, positions_.top(static_cast<int>(order.size())));
   run.attention.plan(kSite, spans_, run.device.stream());
-  on_new_layout(run, order_);
+  on_new_layout(run, order);
 }
 
 void VisionTower::prepare(Runtime& run, const PolicyInput& input, int tokens) {
@@ -65,25 +66,11 @@ void VisionTower::prepare(Runtime& run, const PolicyInput& input, int tokens) {
     lay_out(run, input.places);
     sizes_ = std::move(sizes);
   }
-
-  const Tensor staged{staged_.data(), patches_.type, static_cast<int>(order_.size()), patches_.cols};
-  const std::size_t run_length = std::size_t{3} * s_.patch;
-  const float* pixels = input.pixels.data();
-  for (int row = 0; const ViewPlace& view : input.places) {
-    const std::size_t stride = 2 * run_length * view.width;
-    for (const int end = row + 4 * view.tokens(); row < end; ++row) {
-      const float* corner = pixels + stride * s_.patch * order_[row].y + run_length * order_[row].x;
-      for (int y = 0; y < s_.patch; ++y)
-        convert(corner + y * stride, DType::float32, staged.at(row, 3L * s_.patch * y), staged.type,
-                run_length);
-    }
-    pixels += stride * s_.token_side() * view.height;
-  }
-  run.device.upload(staged.data, patches_.data, staged.bytes());
+  patches_.send(run.device, input.pixels);
 }
 
 Tensor VisionTower::embed(Runtime& run) const {
-  run.device.linear(patches_.top(rows_), patch_embedding_, blocks_.residual(rows_));
+  run.device.linear(patches_.cut(run.device, rows_), patch_embedding_, blocks_.residual(rows_));
   return positions_.top(rows_);
 }
 

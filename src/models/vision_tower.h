@@ -4,6 +4,7 @@
 
 #include "models/encoder.h"
 #include "models/groot_config.h"
+#include "models/patches.h"
 #include "models/policy_input.h"
 
 namespace ratoon {
@@ -14,7 +15,7 @@ class VisionTower {
  public:
   virtual ~VisionTower() = default;
 
-  void add_site(AttentionSpec& spec) const { spec.add_site(kSite, blocks_.site(patches_.rows)); }
+  void add_site(AttentionSpec& spec) const { spec.add_site(kSite, blocks_.site(patches_.max_rows())); }
   // `tokens` counts the padding too.
   void prepare(Runtime& run, const PolicyInput& input, int tokens);
   // Fills `out` with a row for each token. Returns what is added to them after a language model's first
@@ -65,12 +66,11 @@ class VisionTower {
 
   Matrix patch_embedding_;
   std::vector<float> position_table_;
-  OwnedTensor patches_, positions_;
-  std::vector<std::byte> staged_;
+  Patches patches_;
+  OwnedTensor positions_;
 
   int rows_ = 0;
   std::vector<std::pair<int, int>> sizes_;  // of the views that were laid out
-  std::vector<Patch> order_;
   std::vector<AttentionSpan> spans_;
 };
 

@@ -192,7 +192,8 @@ TEST_P(LongAttention, ThreadsThatShareATileChangeNoBit) {
 TEST_P(LongAttention, MoreSpansThanTheScratchHolds) {
   if (on_cpu()) GTEST_SKIP() << "the CPU has no scratch";
   make(causal(512, 1, 8, 24, 200));
-  ASSERT_LT(partial_rows(site_, dtype()), 2 * 24);
+  ASSERT_EQ(next_cut(next_cut(0)), 128);  // so 130 keys are three pieces
+  ASSERT_LT(partial_rows(site_, dtype()), 3 * 24);
   fill({{0, 130}});
   Spans spans;
   for (int i = 0; i < 24; i += 2) spans.push_back({{i, 2}, {{0, 130}}});
@@ -260,7 +261,7 @@ TEST(SplitKeys, ScratchIsCountedForAGpuAlone) {
                          .max_kv_seq = 262144,
                          .extra = {{"split_keys", "true"}}});
   const auto queries = [&](bool gpu) { return slot_bytes(spec, DType::bfloat16, gpu).queries; };
-  EXPECT_EQ(queries(true) - queries(false), std::size_t{16} * 272 * 24 * 258 * sizeof(float));
+  EXPECT_EQ(queries(true) - queries(false), std::size_t{16} * 280 * 24 * 258 * sizeof(float));
 }
 
 }  // namespace

@@ -71,24 +71,27 @@ TEST_P(Operations, LinearRowsIgnoreTheirNeighboursOnTheCpu) {
   EXPECT_EQ(read(together), read(alone));
 }
 
-TEST_P(Operations, Swiglu) {
+TEST_P(Operations, SwigluAndGeglu) {
   constexpr int kRows = 19, kInputs = 48, kWidth = 280;
   const Values x = random(kRows * kInputs);
   const Values w = random(2 * kWidth * kInputs, 0.15F);
   Values bias = random(2 * kWidth, 0.1F);
   bias[0] = -120;  // where the exponential overflows
   const Wanted both = product(x, w, kInputs, bias);
-  Wanted wanted;
-  for (int i = 0; i < kRows * kWidth; ++i) {
-    const double* gate = &both[i / kWidth * 2 * kWidth + i % kWidth];
-    wanted.push_back(*gate / (1 + std::exp(-*gate)) * gate[kWidth]);
-  }
-  for (const auto& fused : fused_and_plain()) {
-    const OwnedTensor out = device_->allocate_tensor(dtype(), kRows, kWidth);
-    Ops(*device_, fused)
-        .swiglu(tensor(x, kInputs), {matrix(w, kInputs, bias)},
-                device_->allocate_tensor(dtype(), kRows, 2 * kWidth), out);
-    expect_close(read(out), wanted, 4);
+  for (const Glu kind : {Glu::swiglu, Glu::geglu}) {
+    Wanted wanted;
+    for (int i = 0; i < kRows * kWidth; ++i) {
+      const double* gate = &both[i / kWidth * 2 * kWidth + i % kWidth];
+      wanted.push_back((kind == Glu::swiglu ? *gate / (1 + std::exp(-*gate)) : test::gelu(*gate)) *
+                       gate[kWidth]);
+    }
+    for (const auto& fused : fused_and_plain()) {
+      const OwnedTensor out = device_->allocate_tensor(dtype(), kRows, kWidth);
+      Ops(*device_, fused)
+          .glu(tensor(x, kInputs), {matrix(w, kInputs, bias)}, kind,
+               device_->allocate_tensor(dtype(), kRows, 2 * kWidth), out);
+      expect_close(read(out), wanted, 4);
+    }
   }
 }
 
@@ -114,8 +117,7 @@ TEST_P(Operations, GeluAloneAndAsAGate) {
   for (const bool gated : {false, true}) {
     Wanted wanted(x.size());
     std::ranges::transform(x, factors, wanted.begin(), [&](double value, double factor) {
-      const double inner = std::sqrt(2 / std::numbers::pi) * (value + 0.044715 * value * value * value);
-      return value / 2 * (1 + std::tanh(inner)) * (gated ? factor : 1);
+      return test::gelu(value) * (gated ? factor : 1);
     });
     const OwnedTensor inout = tensor(x, kCols);
     const OwnedTensor times = tensor(factors, kCols);
@@ -143,6 +145,7 @@ TEST_P(Operations, ModulatedNorms) {
   for (const auto& [cols, kind, full] : {std::tuple{8, Norm::layer, true},
                                          {1152, Norm::layer, false},
                                          {1024, Norm::root_mean_square, true},
+                                         {4616, Norm::layer, true},
                                          {2056, Norm::root_mean_square, false}}) {
     const Values x = random(3 * cols, 3), delta = random(3 * cols), weight = random(cols);
     const Values gate = full ? random(cols) : Values(cols, 1), bias = full ? random(cols) : Values(cols);
@@ -166,6 +169,18 @@ TEST_P(Operations, ModulatedNorms) {
     device_->modulated_norm(sum, {}, {}, {row(weight), full ? row(bias) : OwnedTensor()}, kind, 0.25F, sum);
     EXPECT_EQ(read(sum), read(inout));
   }
+}
+
+TEST_P(Operations, PatchesAreCutAndPadded) {
+  const Values images = random(90);
+  const Indices places = indices({3, 12, 48, 30});
+  const OwnedTensor out = tensor(Values(2 * 16, NAN), 16);
+  device_->cut_patches(static_cast<const float*>(tensor(images, 90, DType::float32).data),
+                       reinterpret_cast<const PatchPlace*>(places.data()), 2, out);
+  Values wanted(2 * 16);
+  for (const auto& [from, to] : {std::pair{3, 0}, {15, 6}, {48, 16}, {78, 22}})
+    std::copy_n(&images[from], 6, &wanted[to]);
+  EXPECT_EQ(read(out), wanted);
 }
 
 TEST_P(Operations, AFlowStepPullsEachRowToItsTarget) {

@@ -83,9 +83,10 @@ class Formats : public test::OnTarget {
                                 bias.empty() ? 0.0 : bias[col]);
     }
 
-    double swiglu(const Values& x, int row, int col) const {
+    double glu(Glu kind, const Values& x, int row, int col) const {
       const double gate = output(x, row, col);
-      return gate / (1 + std::exp(-gate)) * output(x, row, matrix.outputs / 2 + col);
+      return (kind == Glu::swiglu ? gate / (1 + std::exp(-gate)) : test::gelu(gate)) *
+             output(x, row, matrix.outputs / 2 + col);
     }
   };
 
@@ -127,6 +128,9 @@ class Formats : public test::OnTarget {
     if (!on_cpu())
       all.insert(all.end(), {{16, 4112, 32},
                              {9, 32, 13008},
+                             {41, 2064, 1552},
+                             {64, 1040, 4400},
+                             {50, 48, 8464},
                              {130, 2048, 128},
                              {300, 384, 512},
                              {3100, 144, 512},
@@ -160,7 +164,7 @@ class Formats : public test::OnTarget {
 };
 RATOON_ON_EVERY_TARGET(Formats);
 
-TEST_P(Formats, ProductsAndSwiglu) {
+TEST_P(Formats, ProductsAndTheirActivations) {
   for_each_case([&](const Case& c) {
     for (const Sizes s : shapes()) {
       SCOPED_TRACE(::testing::Message() << s.rows << " by " << s.inputs << " by " << s.outputs);
@@ -171,11 +175,19 @@ TEST_P(Formats, ProductsAndSwiglu) {
       device_->linear(on_device, w.matrix, out);
       expect_near(read(out), s.outputs, allowed(c), [&](int row, int col) { return w.output(x, row, col); });
 
+      const OwnedTensor activated = poisoned(s.rows, s.outputs);
+      device_->linear_gelu(on_device, w.matrix, activated);
+      expect_near(read(activated), s.outputs, 2 * allowed(c),
+                  [&](int row, int col) { return test::gelu(w.output(x, row, col)); });
+
       const int half = s.outputs / 2;
       if (half % 8 != 0) continue;
-      const OwnedTensor gated = poisoned(s.rows, half);
-      device_->linear_swiglu(on_device, w.matrix, out, gated);
-      expect_near(read(gated), half, 4 * allowed(c), [&](int row, int col) { return w.swiglu(x, row, col); });
+      for (const Glu kind : {Glu::swiglu, Glu::geglu}) {
+        const OwnedTensor gated = poisoned(s.rows, half);
+        device_->linear_glu(on_device, w.matrix, kind, out, gated);
+        expect_near(read(gated), half, 4 * allowed(c),
+                    [&](int row, int col) { return w.glu(kind, x, row, col); });
+      }
     }
   });
 }
@@ -184,7 +196,7 @@ TEST_P(Formats, AHeadOfAnyHeightGivesFloatsAndPicks) {
   constexpr int kInputs = 160, kOutputs = 101;
   for_each_case([&](const Case& c) {
     const Layer head = layer(c, kInputs, kOutputs);
-    for (const int rows : {4, 32}) {
+    for (const int rows : {4, 32, 128}) {
       const Values x = inputs(rows, kInputs);
       const OwnedTensor logits = poisoned(rows, kOutputs, DType::float32);
       device_->linear(tensor(x, kInputs), head.matrix, logits);
@@ -221,17 +233,17 @@ TEST_P(Formats, ARowHasTheSameBitsAloneAndAmongFew) {
 
 // Rounding a row to FP8 costs about 2.6%, and the tensor cores' short sums must add little to that.
 TEST_P(Formats, TheLongestSumsStayFinerThanFp8) {
-  constexpr int kRows = 32, kInputs = 17408, kHalf = 16;
+  constexpr int kRows = 80, kInputs = 17408, kHalf = 16;
   if (on_cpu()) GTEST_SKIP() << "the CPU sums in float32";
   const Layer w = layer(kCases[2], kInputs, 2 * kHalf);
   Values x = inputs(kRows, kInputs);
   for (float& value : x) value = std::abs(value);
   const OwnedTensor out = poisoned(kRows, kHalf);
   // With SwiGLU the inputs are never split.
-  device_->linear_swiglu(tensor(x, kInputs), w.matrix, poisoned(kRows, 2 * kHalf), out);
+  device_->linear_glu(tensor(x, kInputs), w.matrix, Glu::swiglu, poisoned(kRows, 2 * kHalf), out);
   double errors = 0, sizes = 0;
   for (int i = 0; const float got : read(out)) {
-    const double wanted = w.swiglu(x, i / kHalf, i % kHalf);
+    const double wanted = w.glu(Glu::swiglu, x, i / kHalf, i % kHalf);
     errors += (got - wanted) * (got - wanted);
     sizes += wanted * wanted;
     ++i;
@@ -259,11 +271,12 @@ TEST_P(Formats, AWeightThatIsNotFiniteStillShows) {
 // Each operation that writes codes, against a product that makes its own from the same values.
 TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
   const Case& rounding_case = kCases[2];
-  for (const Sizes s : {Sizes{40, 144, 144}, Sizes{1000, 32, 2048}}) {
+  for (const Sizes s : {Sizes{70, 144, 144}, Sizes{1000, 32, 2048}}) {
     if (!device_->takes_codes({.format = rounding_case.format, .outputs = s.inputs, .inputs = s.outputs},
                               s.rows))
       GTEST_SKIP() << "this device makes no codes";
     const Layer reader = layer(rounding_case, s.outputs, s.inputs);
+    const Layer up = layer(rounding_case, s.inputs, s.outputs);
     const Layer gate_up = layer(rounding_case, s.inputs, 2 * s.outputs);
     const Values x = random(s.rows * s.outputs);
     const OwnedTensor y = tensor(random(s.rows * s.outputs), s.outputs);
@@ -277,7 +290,12 @@ TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
           [&](Operand out) { ops.rms_norm(y, ones(s.outputs), 1e-6F, out); },
           [&](Operand out) { ops.gated_norm(out, ones(s.outputs % 128 == 0 ? 128 : 24), 1e-6F, y); },
           [&](Operand out) { device_->gate(out, y, Gate::sigmoid); },
-          [&](Operand out) { ops.swiglu(narrow, {gate_up.matrix}, both, out); }};
+          [&](Operand out) {
+            device_->modulated_norm(y, {}, {}, {ones(s.outputs)}, Norm::layer, 1e-6F, out);
+          },
+          [&](Operand out) { ops.linear_gelu(narrow, up.matrix, out); },
+          [&](Operand out) { ops.glu(narrow, {gate_up.matrix}, Glu::geglu, both, out); },
+          [&](Operand out) { ops.glu(narrow, {gate_up.matrix}, Glu::swiglu, both, out); }};
       for (const auto& make : makers) {
         const auto through = [&](void* codes) {
           const OwnedTensor values = tensor(x, s.outputs);

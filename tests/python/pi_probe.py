@@ -28,4 +28,4 @@ def trace(build, folder, model, frames, state, prompt, noise, device="cpu", **op
 def relative_error(ours, theirs):
     ours, theirs = np.asarray(ours, np.float64), np.asarray(theirs, np.float64)
     assert ours.shape == theirs.shape
-    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))

@@ -31,7 +31,8 @@ class Reference:
         dtype = dtype or self.dtype
         weight, bias = self.tensors[f"{name}.weight"], self.tensors.get(f"{name}.bias")
         if self.fp8 and (".mlp." in name or ".self_attn." in name):
-            x = in_fp8(x) if self.fp8 == "both" else x.float()
+            is_short = x[..., 0].numel() <= 64  # Ratoon leaves so few rows of a small matrix as they are
+            x = in_fp8(x) if self.fp8 == "both" and not is_short else x.float()
             return functional.linear(x, in_fp8(weight), None if bias is None else bias.float()).to(dtype)
         return functional.linear(x.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype))
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numbers>
 #include <random>
 #include <vector>
 
@@ -26,6 +27,10 @@ struct Target {
       [](const auto& test) { return test.param.device + ("_" + std::string(name_of(test.param.dtype))); })
 
 using Values = std::vector<float>;
+
+inline double gelu(double x) {
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
 
 inline double relative_distance(const std::vector<float>& got, const std::vector<float>& wanted) {
   double error = 0, size = 0;

@@ -31,8 +31,9 @@ class CpuDevice final : public Device {
 
   void embed(const Matrix& table, Indices tokens, Tensor out) override;
   void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
+  void cut_patches(const float* images, const PatchPlace* places, int side, Tensor out) override;
   void linear(Operand x, const Matrix& w, Tensor out) override;
-  void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) override;
+  void linear_glu(Operand x, const Matrix& w, Glu kind, Tensor both, Operand out) override;
   void add(Tensor x, Tensor y) override;
   void multiply(Tensor x, Tensor y) override;
   void silu(Tensor x, Tensor out) override;
@@ -40,7 +41,7 @@ class CpuDevice final : public Device {
   void scale(Tensor x, Tensor weight) override;
   void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) override;
   void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind, float epsilon,
-                      Tensor out) override;
+                      Operand out) override;
   void gelu(Tensor x, Tensor factors, Tensor out) override;
   void activate(Tensor x, Activation kind) override;
   void flow(const FlowStep& step, Tensor out) override;

@@ -66,6 +66,17 @@ void CpuDevice::copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_
   });
 }
 
+void CpuDevice::cut_patches(const float* images, const PatchPlace* places, int side, Tensor out) {
+  for_rows(out.rows, out.cols, [&](int row) {
+    FloatRow patch(out, row);
+    float* next = patch.data();
+    for (int line = 0; line < side; ++line)
+      next = std::copy_n(&images[places[row].corner + line * places[row].stride], 3 * side, next);
+    std::fill(next, patch.data() + out.cols, 0);
+    patch.store();
+  });
+}
+
 void CpuDevice::log_sum_exp(Tensor logits, float temperature, float* peak, float* out) {
   for_rows(logits.rows, logits.cols, [&](int row) {
     const std::span values(static_cast<const float*>(logits.at(row)), logits.cols);

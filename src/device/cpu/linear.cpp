@@ -182,8 +182,10 @@ void CpuDevice::product(const Tensor& x, const Matrix& w, int up, const Tensor& 
 
 void CpuDevice::linear(Operand x, const Matrix& w, Tensor out) { product(x, w, 0, out); }
 
-void CpuDevice::linear_swiglu(Operand x, const Matrix& w, Tensor /*both*/, Operand out) {
-  product(x, w, out.cols, out);
+void CpuDevice::linear_glu(Operand x, const Matrix& w, Glu kind, Tensor both, Operand out) {
+  if (kind == Glu::swiglu) return product(x, w, out.cols, out);
+  linear(x, w, both);
+  gelu(both.slice_cols(0, out.cols), both.slice_cols(out.cols, out.cols), out);
 }
 
 // A whole panel costs no more memory traffic than one of its outputs, and gives just what `linear` would.

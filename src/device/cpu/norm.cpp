@@ -57,7 +57,7 @@ void CpuDevice::norm(Tensor x, Tensor delta, Tensor weight, int group, float eps
 }
 
 void CpuDevice::modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind,
-                               float epsilon, Tensor out) {
+                               float epsilon, Operand out) {
   const auto* gates = static_cast<const float*>(gate.data);
   const auto* weights = static_cast<const float*>(by.weight.data);
   const auto* biases = static_cast<const float*>(by.bias.data);

@@ -52,7 +52,7 @@ void CpuDevice::rotate_and_store(Tensor qkv, Tensor angles, const QkvTargets& to
   const Tensor v = qkv.slice_cols(q.cols + k.cols, to.v.cols);
   for_rows(qkv.rows, qkv.cols, [&](int row) {
     rotate_row({q, row}, q.cols, to.head_dim, angles, row, {to.q, row});
-    const int target = to.kv_rows[row];
+    const int target = to.kv_rows.empty() ? row : to.kv_rows[row];
     if (target < 0) return;
     rotate_row({k, row}, k.cols, to.head_dim, angles, row, {to.k, target});
     std::memcpy(to.v.at(target), v.at(row), v.row_bytes());

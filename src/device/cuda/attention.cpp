@@ -72,9 +72,9 @@ class CudaAttention final : public AttentionBackend {
                        .multiprocessors = device_->multiprocessors()};
     if (memory.partials) {
       call.hand *= kBlocksPerMultiprocessor;
-      call.partial_weights = static_cast<PartialWeight*>(memory.partials.get());
-      call.partial_sums = reinterpret_cast<float*>(call.partial_weights +
-                                                   std::int64_t{memory.partial_rows} * site.num_q_heads);
+      call.partial_sums = static_cast<float*>(memory.partials.get());
+      call.partial_weights = reinterpret_cast<PartialWeight*>(
+          call.partial_sums + std::int64_t{memory.partial_rows} * site.num_q_heads * site.head_dim);
     }
     const Queue queue = device_->queue(stream);
     if (call.format == KvFormat::tq4) {

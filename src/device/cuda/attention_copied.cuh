@@ -15,22 +15,29 @@ __device__ __forceinline__ void load_keys(const AttentionCall& call, AttentionIt
   const int first = threadIdx.x / (Head / 8);
   const bool in_head = chunk * 8 < call.head_dim;
   const int col = item.kv_head * call.head_dim + (in_head ? chunk * 8 : 0);
-  const auto copy = [&](int key, int row, bool valid) {
-    const std::int64_t offset = std::int64_t{row} * call.slots.k.cols + col;
-    copy_async(shared.keys(stage).at(key, chunk), static_cast<const T*>(call.slots.k.data) + offset, valid);
-    copy_async(shared.values(stage).at(key, chunk), static_cast<const T*>(call.slots.v.data) + offset, valid);
+  const auto at = [&](const Tensor& slot, int row) {
+    return static_cast<const T*>(slot.data) + (std::int64_t{row} * call.slots.k.cols + col);
   };
   const int first_row = item.keys.row(position);
   if (position + kKeys <= item.keys.run.end) {
+    // Each warp has a scheduler to itself, so instructions for addresses would take as long as the products.
+    const T* keys = at(call.slots.k, first_row + first);
+    const T* values = at(call.slots.v, first_row + first);
+    const unsigned step = kStep * call.slots.k.cols;
 #pragma unroll
-    for (int key = 0; key < kKeys; key += kStep) copy(first + key, first_row + first + key, in_head);
+    for (int key = 0; key < kKeys; key += kStep, keys += step, values += step) {
+      copy_async(shared.keys(stage).from(key / 8 * 8).at(first + key % 8, chunk), keys, in_head);
+      copy_async(shared.values(stage).from(key / 8 * 8).at(first + key % 8, chunk), values, in_head);
+    }
     return;
   }
   KeyCursor cursor = item.keys;
 #pragma unroll 1
   for (int key = first; key < kKeys; key += kStep) {
     const bool exists = position + key < item.mask.keys;
-    copy(key, exists ? cursor.row(position + key) : first_row, exists && in_head);
+    const int row = exists ? cursor.row(position + key) : first_row;
+    copy_async(shared.keys(stage).at(key, chunk), at(call.slots.k, row), exists && in_head);
+    copy_async(shared.values(stage).at(key, chunk), at(call.slots.v, row), exists && in_head);
   }
 }
 

@@ -81,7 +81,8 @@ __device__ __forceinline__ void for_each_item(const AttentionCall& call, F f) {
     const int index = turn / hand % 2 == 0 ? turn : turn + hand - 1 - 2 * (turn % hand);
     if (index < items) f(attention_item(call, index));
   }
-  wait_for_inputs();
+  // The kernel must not end before the last, and idle blocks had better make room for the next.
+  if (blockIdx.x == 0) wait_for_inputs();
 }
 
 }  // namespace ratoon::cuda

@@ -8,9 +8,10 @@
 namespace ratoon::cuda {
 namespace {
 
-constexpr int kWarps = 8;
+constexpr int kWarps = 7;
+constexpr int kColumns = 128;  // that a warp merges, of one head
+constexpr int kBatch = 16;     // of pieces, whose loads wait together
 
-// A warp merges 32 columns of one head.
 template <class T>
 __device__ void merge(const AttentionCall& call, SplitToken token, int head, int col) {
   const int lane = threadIdx.x % 32;
@@ -20,37 +21,46 @@ __device__ void merge(const AttentionCall& call, SplitToken token, int head, int
   const auto weight_of = [&](int piece) {
     return piece < token.pieces ? call.partial_weights[first + piece * step] : PartialWeight{-FLT_MAX, 0};
   };
-  float peak = -FLT_MAX;
+  const float* next = call.partial_sums + first * call.head_dim + min(col, call.head_dim - 4);
+  PartialWeight own;
+  Floats<4> values[kBatch];
+  const auto load = [&](int base) {
+    own = weight_of(base + lane % kBatch);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i, next += step * call.head_dim)
+      values[i] = base + i < token.pieces ? *reinterpret_cast<const Floats<4>*>(next) : Floats<4>{};
+  };
+  load(0);
+  float peak = own.peak;
 #pragma unroll 4
-  for (int piece = lane; piece < token.pieces; piece += 32) peak = fmaxf(peak, weight_of(piece).peak);
+  for (int piece = kBatch + lane; piece < token.pieces; piece += 32)
+    peak = fmaxf(peak, weight_of(piece).peak);
   peak = warp_reduce(peak, Max());
 
-  const float* sums = call.partial_sums + first * call.head_dim + min(col, call.head_dim - 1);
-  float sum = 0;
+  Floats<4> sums{};
   float total = 0;
-  for (int base = 0; base < token.pieces; base += 32) {
-    // All the loads first, so that their latencies overlap.
-    const PartialWeight own = weight_of(base + lane);
-    float values[32];
-#pragma unroll
-    for (int i = 0; i < 32; ++i, sums += step * call.head_dim)
-      values[i] = base + i < token.pieces ? *sums : 0;
+  for (int base = kBatch;; base += kBatch) {
     const float own_decay = fast_exp2(own.peak - peak);
 #pragma unroll
-    for (int i = 0; i < 32; ++i) {
+    for (int i = 0; i < kBatch; ++i) {
       const float decay = __shfl_sync(kAllLanes, own_decay, i);
-      sum = fmaf(decay, values[i], sum);
       total = fmaf(decay, __shfl_sync(kAllLanes, own.total, i), total);
+#pragma unroll
+      for (int j = 0; j < 4; ++j) sums.values[j] = fmaf(decay, values[i].values[j], sums.values[j]);
     }
+    if (base >= token.pieces) break;
+    load(base);
   }
-  T* out = static_cast<T*>(call.slots.o.data) + token.row * call.slots.o.stride + head * call.head_dim;
   // Rounded as a span in one piece is.
-  if (col < call.head_dim) out[col] = T(sum * (1 / total));
+#pragma unroll
+  for (float& sum : sums.values) sum *= 1 / total;
+  if (col < call.head_dim) Rows<T>(call.slots.o).store(token.row, head * call.head_dim + col, sums);
 }
 
+// Few registers leave room for the kernels before and after it.
 template <class T>
-__global__ void __launch_bounds__(32 * kWarps) merge_kernel(const __grid_constant__ AttentionCall call) {
-  const int per_head = ceil_div(call.head_dim, 32);
+__global__ void __launch_bounds__(640, 1) merge_kernel(const __grid_constant__ AttentionCall call) {
+  const int per_head = ceil_div(call.head_dim, kColumns);
   const int per_token = call.kv_heads * call.group * per_head;
   const int tasks = call.work->split_tokens * per_token;
   const SplitToken* tokens = call.work->split_token_list();
@@ -58,7 +68,7 @@ __global__ void __launch_bounds__(32 * kWarps) merge_kernel(const __grid_constan
   for (int task = threadIdx.x / 32 * gridDim.x + blockIdx.x; task < tasks; task += gridDim.x * kWarps) {
     const SplitToken token = tokens[task / per_token];
     wait_for_inputs();
-    merge<T>(call, token, task % per_token / per_head, task % per_head * 32 + threadIdx.x % 32);
+    merge<T>(call, token, task % per_token / per_head, task % per_head * kColumns + threadIdx.x % 32 * 4);
   }
   wait_for_inputs();
 }
@@ -68,7 +78,7 @@ __global__ void __launch_bounds__(32 * kWarps) merge_kernel(const __grid_constan
 void merge_pieces(const Queue& queue, const AttentionCall& call) {
   launch(queue, "merging attention",
          call.slots.q.type == DType::float16 ? merge_kernel<__half> : merge_kernel<__nv_bfloat16>,
-         {2U * call.multiprocessors, 32 * kWarps}, call);
+         {1U * call.multiprocessors, 32 * kWarps}, call);
 }
 
 }  // namespace ratoon::cuda

@@ -8,9 +8,6 @@
 namespace ratoon::cuda {
 namespace {
 
-// A long span's pieces are no shorter, or merging would cost more than it saves.
-constexpr int kLeastEvenPiece = 256;
-
 int group_of(const SiteSpec& site) { return site.num_q_heads / site.num_kv_heads; }
 
 int tile_height(const SiteSpec& site, bool short_tile) {
@@ -20,6 +17,13 @@ int tile_height(const SiteSpec& site, bool short_tile) {
 // How many blocks can work at once on one piece of a span.
 std::int64_t items(const SiteSpec& site, int tokens, int height) {
   return std::int64_t{ceil_div(tokens * group_of(site), height)} * site.num_kv_heads;
+}
+
+// Halves tiles that would leave multiprocessors idle. Below kOneBlockTile that shortens a block's work but
+// little, so then each half must get a multiprocessor to itself.
+int height_to_fill(int height, std::int64_t items, int multiprocessors) {
+  const bool has_room = height > kOneBlockTile ? items < multiprocessors : 2 * items <= multiprocessors;
+  return has_room ? height / 2 : height;
 }
 
 Mask mask_of(const SiteSpec& site, const AttentionSpan& span) {
@@ -53,7 +57,7 @@ std::vector<std::vector<int>> cut_keys(const SiteSpec& site, std::span<const Att
                                 room / mask.queries);
     if (pieces < 2) continue;
     const int begin = mask.begin(0) / kKeyBlock * kKeyBlock;
-    const int step = std::max(kLeastEvenPiece, round_up(ceil_div(mask.keys - begin, pieces), kKeyBlock));
+    const int step = round_up(ceil_div(mask.keys - begin, pieces), kKeyBlock);
     for (int at = begin + step; at < mask.keys; at += step) cuts[i].push_back(at);
     if (!cuts[i].empty()) room -= (static_cast<int>(cuts[i].size()) + 1) * mask.queries;
   }
@@ -104,7 +108,7 @@ std::vector<std::byte> work_list(const SiteSpec& site, std::span<const Attention
       keys += rows.count;
     }
     const int pieces = static_cast<int>(cuts[i].size()) + 1;
-    const int height = full_height(i, spans[i].short_tile) / (tall_items < multiprocessors ? 2 : 1);
+    const int height = height_to_fill(full_height(i, spans[i].short_tile), tall_items, multiprocessors);
     for (int p = 0; p < pieces; ++p) {
       const Piece piece{p == 0 ? 0 : cuts[i][p - 1], p == pieces - 1 ? keys : cuts[i][p],
                         pieces > 1 ? partial + p * tokens : -1};
@@ -133,7 +137,7 @@ std::vector<std::byte> work_list(const SiteSpec& site, std::span<const Attention
 
 int height_for_lengths(const SiteSpec& site, int tokens, int multiprocessors) {
   const int tall = tile_height(site, false);
-  return items(site, tokens, tall) * site.batch_axis < multiprocessors ? tall / 2 : tall;
+  return height_to_fill(tall, items(site, tokens, tall) * site.batch_axis, multiprocessors);
 }
 
 }  // namespace ratoon::cuda

@@ -102,6 +102,7 @@ struct WarpState {
 
   // Turns the scores into weights relative to the highest so far. `scale` includes log2(e).
   __device__ __forceinline__ void weigh(float scale, int m) {
+    float decays[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int at = 2 * r;
@@ -109,9 +110,9 @@ struct WarpState {
 #pragma unroll
       for (auto& four : scores[m]) highest = fmaxf(highest, fmaxf(four[at], four[at + 1]));
       highest = fmaxf(peak[m][r], warp_reduce<4>(highest, Max()) * scale);
-      const float decay = fast_exp2(peak[m][r] - highest);
+      decays[r] = fast_exp2(peak[m][r] - highest);
       peak[m][r] = highest;
-      float sum = total[m][r] * decay;
+      float sum = total[m][r] * decays[r];
 #pragma unroll
       for (auto& four : scores[m]) {
         four[at] = fast_exp2(fmaf(four[at], scale, -highest));
@@ -119,12 +120,11 @@ struct WarpState {
         sum += four[at] + four[at + 1];
       }
       total[m][r] = sum;
-#pragma unroll
-      for (auto& four : output[m]) {
-        four[at] *= decay;
-        four[at + 1] *= decay;
-      }
     }
+    // Far into a span, a higher score is rare.
+    if (__all_sync(kAllLanes, decays[0] == 1 && decays[1] == 1)) return;
+#pragma unroll
+    for (int i = 0; i < Head / 2; ++i) output[m][i / 4][i % 4] *= decays[i % 4 / 2];
   }
 
   // Of the nth 16 keys. Two sums side by side already lie as one left operand does.
@@ -211,6 +211,19 @@ struct WarpCores {
   }
 };
 
+// A piece is too short to hide the wait for memory, so its start is brought to the cache ahead of time.
+__device__ inline void prefetch_keys(const AttentionCall& call, const AttentionItem& item, int begin,
+                                     int end) {
+  const int position = begin + static_cast<int>(threadIdx.x);
+  if (call.format != KvFormat::plain || position >= min(end, item.keys.run.end)) return;
+  const std::int64_t first =
+      std::int64_t{position + item.keys.run.offset} * call.slots.k.cols + item.kv_head * call.head_dim;
+  for (int col = 0; col < call.head_dim; col += 64) {
+    prefetch(static_cast<const std::uint16_t*>(call.slots.k.data) + first + col);
+    prefetch(static_cast<const std::uint16_t*>(call.slots.v.data) + first + col);
+  }
+}
+
 // `Source` brings a block of keys and values to a stage: `start` asks for them, and they are there once
 // `finish` has run and the copies have been waited for.
 template <class T, int Head, int Blocks, class Source, class Cores>
@@ -222,12 +235,17 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   const int first = (threadIdx.x / 32 ^ turn) * kRows;  // of this warp's queries
   const SharedTile<Head> queries = shared.queries.from(first);
   const auto for_each_chunk = [&](auto f) {
-#pragma unroll 4
-    for (int i = threadIdx.x % 32; i < kRows * Head / 8; i += 32) {
-      const int row = i / (Head / 8);
-      const int chunk = i % (Head / 8);
-      const bool valid = first + row < item.count && chunk * 8 < call.head_dim;
-      f(queries.at(row, chunk), valid ? item.query_offset(call, first + row) + chunk * 8 : 0, valid);
+    constexpr int kRowsAtOnce = 32 / (Head / 8);
+    const int chunk = threadIdx.x % (Head / 8);
+    const int rows = chunk * 8 < call.head_dim ? item.count - first : 0;
+    // Finding a row takes a division, so each lane finds only one.
+    const std::int64_t own =
+        item.query_offset(call, min(first + static_cast<int>(threadIdx.x % kRows), item.count - 1));
+#pragma unroll
+    for (int i = 0; i < kRows; i += kRowsAtOnce) {
+      const int row = i + threadIdx.x % 32 / (Head / 8);
+      f(queries.at(row, chunk), __shfl_sync(kAllLanes, own, row) + min(chunk * 8, call.head_dim - 8),
+        row < rows);
     }
   };
   int begin = item.mask.begin(item.token(call, 0)) / kKeys * kKeys;
@@ -242,6 +260,7 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   const int common_end = item.mask.end(item.token(call, first));
 
   Source source;
+  if (Blocks == 1 && item.piece.partial >= 0) prefetch_keys(call, item, begin, end);
   wait_for_inputs();
   if (Blocks > 1 || begin < end) {
     source.start(call, item, begin, shared, 0);

@@ -40,9 +40,11 @@ class CudaDevice final : public Device {
 
   void embed(const Matrix& table, Indices tokens, Tensor out) override;
   void copy_rows(Tensor from, Indices from_rows, Tensor to, Indices to_rows) override;
+  void cut_patches(const float* images, const PatchPlace* places, int side, Tensor out) override;
   void linear(Operand x, const Matrix& w, Tensor out) override;
   void linears(Operand x, std::span<const Matrix> stack, Tensor out) override;
-  void linear_swiglu(Operand x, const Matrix& w, Tensor both, Operand out) override;
+  void linear_glu(Operand x, const Matrix& w, Glu kind, Tensor both, Operand out) override;
+  void linear_gelu(Operand x, const Matrix& w, Operand out) override;
   void linear_norm(Operand input, const Matrix& w, Tensor x, Tensor delta, Tensor weight, float epsilon,
                    Operand out) override;
   void add(Tensor x, Tensor y) override;
@@ -53,7 +55,7 @@ class CudaDevice final : public Device {
   void scale(Tensor x, Tensor weight) override;
   void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) override;
   void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind, float epsilon,
-                      Tensor out) override;
+                      Operand out) override;
   void gelu(Tensor x, Tensor factors, Tensor out) override;
   void activate(Tensor x, Activation kind) override;
   void flow(const FlowStep& step, Tensor out) override;
@@ -95,7 +97,7 @@ class CudaDevice final : public Device {
 
   // What follows a product.
   struct Ending {
-    bool swiglu = false;
+    Epilogue epilogue = Epilogue::none;
     bool norm_follows = false;  // which adds up Partials for nothing
     bool unpacked = false;
   };
@@ -105,9 +107,12 @@ class CudaDevice final : public Device {
   Queue product_queue() const;
 
   bool suits_hopper(const Matrix& w, int rows) const;
+  bool is_short(const Matrix& w, int rows) const;
+  // Whether the kernel that the product takes can do the Epilogue.
+  bool has_epilogue(const Matrix& w, int rows, Epilogue epilogue) const;
   // Writes `out`, unless it returns Partials.
   Partials product(Operand x, const Matrix& w, Operand out, Ending ending);
-  void unpacked_product(const Tensor& x, const Matrix& w, const Tensor& out, bool swiglu);
+  void unpacked_product(const Tensor& x, const Matrix& w, const Tensor& out, Epilogue epilogue);
   void linear_in_float(const Tensor& x, const Matrix& w, const Tensor& out);
   void swiglu(const Tensor& both, const Operand& out);
   void normalise(const Tensor& x, const Tensor& delta, Partials partials, const Tensor& weight, int group,

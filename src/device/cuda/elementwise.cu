@@ -11,10 +11,9 @@ struct Silu {
   __device__ float operator()(float x, float /*unused*/) const { return silu(x); }
 };
 
-// tanh(u) = 2 sigmoid(2u) - 1
 struct Gelu {
   __device__ float operator()(float x, float /*unused*/) const {
-    return x * sigmoid(x * (1.5957691216F + 0.0713548163F * x * x));
+    return times_sigmoid(x, curve_of(Epilogue::gelu, x));
   }
 };
 struct GeluProduct {

@@ -67,7 +67,8 @@ __device__ inline void prefetch(const void* address) {
 }
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
-__device__ inline float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
+__device__ inline float times_sigmoid(float x, float of) { return __fdividef(x, 1 + __expf(-of)); }
+__device__ inline float silu(float x) { return times_sigmoid(x, x); }
 
 // N elements that move in one access.
 template <class T, int N>
@@ -106,7 +107,8 @@ struct Rows {
   T* data;
   std::int64_t stride;
 
-  Rows(const Tensor& tensor) : data(static_cast<T*>(tensor.data)), stride(tensor.stride) {}
+  __host__ __device__ Rows(const Tensor& tensor)
+      : data(static_cast<T*>(tensor.data)), stride(tensor.stride) {}
 
   __device__ T* at(int row, int col = 0) const { return data + row * stride + col; }
 

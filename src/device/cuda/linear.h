@@ -14,16 +14,29 @@ struct Partials {
   int count = 0;
 };
 
+// What a product does to its sums before it stores them.
+enum class Epilogue { none, gelu, swiglu, geglu };
+
+// Then the first half of the outputs are gates for the second.
+constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::swiglu; }
+
+// SiLU and GELU are both x times the sigmoid of this.
+constexpr float curve_of(Epilogue epilogue, float x) {
+  const bool is_silu = epilogue == Epilogue::swiglu;
+  return x * ((is_silu ? 1 : 1.5957691216F) + (is_silu ? 0 : 0.0713548163F) * x * x);
+}
+
 struct ProductCall {
   Operand x;
   MatrixView w;
   Tensor out;
-  bool swiglu = false;     // of the product's halves
+  Epilogue epilogue = Epilogue::none;
   bool unpacked = false;   // the kernel before wrote the weights
   bool alongside = false;  // the kernel before is a few-row product of the same x
 
+  bool gated() const { return is_gated(epilogue); }
   // How errors name it. A test can have the fused one refused, and leave the other.
-  const char* name() const { return swiglu ? "swiglu" : "linear"; }
+  const char* name() const { return epilogue == Epilogue::none ? "linear" : "swiglu"; }
 };
 
 // For up to kFewProductRows rows of 16 bits, and any weights.

@@ -1,6 +1,6 @@
 // Products of up to 16 rows, which run as fast as their weights can be read.
 //
-// A tile is two units of outputs: neighbours, or SwiGLU's gates and ups. A block has a team of warps for each
+// A tile is two units of outputs: neighbours, or a GLU's gates and ups. A block has a team of warps for each
 // of three tiles at a time, which find each other's rows of x in cache. A team's warps take turns along the
 // inputs, and add their sums in order, so a row's bits depend on no other row. Each warp copies its weights
 // into a ring in shared memory. It fills that before it waits for the kernels ahead, so memory stays busy
@@ -29,12 +29,13 @@ struct FewRows {
   MatrixView w;
   unsigned unit_bytes;
   Tensor out;
-  bool swiglu, alongside;
+  Epilogue epilogue;
+  bool alongside;
   bool deep;   // its ring
   int rounds;  // the tiles of a team
 
   __device__ int unit(int tile, int which) const {
-    return swiglu ? tile + which * (out.cols / kUnit) : 2 * tile + which;
+    return is_gated(epilogue) ? tile + which * (out.cols / kUnit) : 2 * tile + which;
   }
 };
 
@@ -111,7 +112,9 @@ __device__ void store(const FewRows<T>& call, int tile, int first_row, Floats<4>
     const int row = first_row + threadIdx.x % 4 * 2 + i % 2;
     const int col = kUnit * call.unit(tile, i / 2) + threadIdx.x % 32 / 4;
     if (row >= call.rows || col >= call.out.cols) continue;
-    const float result = call.swiglu ? silu(sums.values[i]) * sums.values[2 + i % 2] : sums.values[i];
+    float result = sums.values[i];
+    if (call.epilogue != Epilogue::none) result = times_sigmoid(result, curve_of(call.epilogue, result));
+    if (is_gated(call.epilogue)) result *= sums.values[2 + i % 2];
     const std::int64_t at = row * call.out.stride + col;
     if (call.out.type == DType::float32) {
       static_cast<float*>(call.out.data)[at] = result;
@@ -132,7 +135,7 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
   const int place = __shfl_sync(kAllLanes, threadIdx.x / 32, 0);
   const int warp = place % kWarps;
   const int chunks = ceil_div(w.inputs, Chunk::kInputs);
-  const int tiles = ceil_div(call.out.cols, call.swiglu ? kUnit : 2 * kUnit);
+  const int tiles = ceil_div(call.out.cols, is_gated(call.epilogue) ? kUnit : 2 * kUnit);
   const int first_tile = blockIdx.x * kTeams * call.rounds + place / kWarps;
   const int end_tile = min(first_tile + kTeams * call.rounds, tiles);
   const int ring_bytes = (call.deep ? Chunk::stages(true) : Chunk::stages(false)) * Chunk::kStageBytes;
@@ -277,12 +280,12 @@ __global__ void __launch_bounds__(32 * kWarps * kTeams)
 template <class T, Encoding E>
 void launch_for(const Queue& queue, const ProductCall& call, int multiprocessors, std::size_t shared_bytes) {
   const bool deep = shared_bytes >= Chunk<E>::stages(true) * Chunk<E>::kStageBytes;
-  const int groups = ceil_div(call.out.cols, kTeams * (call.swiglu ? kUnit : 2 * kUnit));
+  const int groups = ceil_div(call.out.cols, kTeams * (call.gated() ? kUnit : 2 * kUnit));
   const int rounds = ceil_div(groups, multiprocessors);
   const LaunchShape shape{static_cast<unsigned>(ceil_div(groups, rounds)), 32 * kWarps * kTeams,
                           std::size_t{Chunk<E>::kStageBytes} * Chunk<E>::stages(deep)};
   launch(queue, call.name(), call.x.rows <= 8 ? few_rows_kernel<T, E, 1> : few_rows_kernel<T, E, 2>, shape,
-         {call.x, call.x.rows, call.w, static_cast<unsigned>(call.w.unit_bytes()), call.out, call.swiglu,
+         {call.x, call.x.rows, call.w, static_cast<unsigned>(call.w.unit_bytes()), call.out, call.epilogue,
           call.alongside, deep, rounds});
 }
 

@@ -50,9 +50,11 @@ __global__ void log_sum_exp_kernel(Rows<float> logits, int count, float temperat
   wait_for_inputs();
   const float* row = logits.at(blockIdx.x);
   float highest = -INFINITY;
+#pragma unroll 8
   for (int i = threadIdx.x; i < count; i += blockDim.x) highest = fmaxf(highest, row[i]);
   highest = block_reduce(highest, Max());
   float sum = 0;
+#pragma unroll 8
   for (int i = threadIdx.x; i < count; i += blockDim.x) sum += expf((row[i] - highest) / temperature);
   sum = block_reduce(sum, Sum());
   if (threadIdx.x > 0) return;

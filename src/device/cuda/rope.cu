@@ -82,7 +82,7 @@ __global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int 
   const int v_col = k_col - to.kv_cols;
   if (v_col < 0) pairs.rotate(angles);
   if (k_col < 0) return pairs.store(to.q, pairs.row, pairs.col);
-  const int target = to.kv_rows[pairs.row];
+  const int target = to.kv_rows != nullptr ? to.kv_rows[pairs.row] : pairs.row;
   if (target >= 0) pairs.store(v_col < 0 ? to.k : to.v, target, v_col < 0 ? k_col : v_col);
 }
 

@@ -18,6 +18,7 @@ struct GroupCores {
                                               Meanwhile meanwhile, Soften soften) {
     constexpr int kKeys = Layout<Head>::kKeys;
     constexpr int kEightRows = 8 * SharedTile<Head>::kRowBytes;
+    stage = __shfl_sync(kAllLanes, stage, 0);  // so that the descriptors stay in the warp's own registers
     const Descriptor queries(shared.queries.address, Blocks * kEightRows);
     const Descriptor keys(shared.keys(stage).address, kEightRows);
     const Descriptor values(shared.values(stage).address, kEightRows);

@@ -19,6 +19,10 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
 
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
   // At its twin in this block of the cluster.
   __device__ void arrive_at(int block) const {
     asm volatile(
@@ -44,6 +48,29 @@ __device__ inline void join_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// The same, and then each sees what the others have written to shared memory.
+__device__ inline void share_in_cluster() {
+#if CUDART_VERSION >= 12080
+  // The barrier's own fence would wait for global memory too.
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+  join_cluster();
+#else
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+}
+
+// From this place in that block's shared memory.
+__device__ inline Floats<4> load_from_block(int block, std::uint32_t address) {
+  Floats<4> got;
+  asm volatile(
+      "{ .reg .b32 twin; mapa.shared::cluster.u32 twin, %4, %5;"
+      "  ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [twin]; }"
+      : "=f"(got.values[0]), "=f"(got.values[1]), "=f"(got.values[2]), "=f"(got.values[3])
+      : "r"(address), "r"(block)
+      : "memory");
+  return got;
+}
+
 __device__ inline void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
@@ -62,7 +89,18 @@ __device__ inline void copy_box(std::uint32_t to, const CUtensorMap& map, int ro
       : "memory");
 }
 
-// The same, to both blocks of a cluster.
+// The same, for bytes that the cache had better drop first.
+__device__ inline void copy_box_once(std::uint32_t to, const CUtensorMap& map, int row, int byte,
+                                     Barrier barrier) {
+  asm volatile(
+      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+      "  cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3}], [%4], policy; }" ::"r"(to),
+      "l"(&map), "r"(byte), "r"(row), "r"(barrier.address)
+      : "memory");
+}
+
+// As copy_box, to both blocks of a cluster.
 __device__ inline void copy_box_to_pair(std::uint32_t to, const CUtensorMap& map, int row, int byte,
                                         Barrier barrier) {
   asm volatile(

@@ -23,7 +23,8 @@ struct Tiled {
   Tiling tiling;
   float* partials;
   int row_groups, col_tiles, steps;
-  bool swiglu, unpacked;
+  Epilogue epilogue;
+  bool unpacked;
 };
 
 // One tile, over some of its inputs.
@@ -44,8 +45,8 @@ struct Item {
     row = ((top + index % height) * tiling.cluster + blockIdx.x % tiling.cluster) * kTileRows;
     // Rows outside a tensor come slowly, so the last tile moves up, and writes some results a second time.
     row = max(min(row, call.x.rows - kTileRows), 0);
-    col = index / height * (call.swiglu ? 1 : 2) * tiling.half;
-    outputs = {col, col + (call.swiglu ? call.out.cols : tiling.half)};
+    col = index / height * (is_gated(call.epilogue) ? 1 : 2) * tiling.half;
+    outputs = {col, col + (is_gated(call.epilogue) ? call.out.cols : tiling.half)};
     begin = split * call.steps / tiling.splits;
     end = (split + 1) * call.steps / tiling.splits;
   }
@@ -139,8 +140,10 @@ __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& rin
 template <class T, bool kFp8, int Half>
 __device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, Sums<T, Half>& sums) {
   const OperandView<T>& out = call.out;
-  if (call.swiglu) {
-    sums.template swiglu<kFp8>();
+  if (call.epilogue != Epilogue::none) sums.template activate<kFp8>(call.epilogue, 0);
+  if (call.epilogue == Epilogue::gelu) sums.template activate<kFp8>(call.epilogue, 1);
+  if (is_gated(call.epilogue)) {
+    sums.gate();
     sums.template store<Half / 8>(out, item.col);
   } else if (call.tiling.splits > 1) {
     sums.store_floats(call.partials + item.split * out.rows * out.cols, out.rows, out.cols, item.col);
@@ -273,7 +276,7 @@ void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling,
                          tiling.row_groups(call),
                          ceil_div(call.out.cols, tiling.cols(call)),
                          steps_of(call),
-                         call.swiglu,
+                         call.epilogue,
                          call.unpacked};
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       (launch_for<T, kHalves[I]>(queue, call, tiled), ...);

@@ -37,9 +37,10 @@ double estimate(const ProductCall& call, const Tiling& tiling, int multiprocesso
 
 Tiling plan(const ProductCall& call, int multiprocessors, std::size_t room_for_partials, bool norm_follows) {
   const int most_splits =
-      call.swiglu ? 1
-                  : static_cast<int>(std::clamp<std::size_t>(room_for_partials / (2 * call.out.bytes()), 1,
-                                                             std::min(8, steps_of(call))));
+      call.epilogue != Epilogue::none
+          ? 1
+          : static_cast<int>(std::clamp<std::size_t>(room_for_partials / (2 * call.out.bytes()), 1,
+                                                     std::min(8, steps_of(call))));
   Tiling best;
   double least = INFINITY;
   for (const int half : kHalves) {

@@ -1,6 +1,7 @@
-// What becomes of a tile's sums: scales and biases, SwiGLU, and the way to memory.
+// What becomes of a tile's sums: scales and biases, activations, and the way to memory.
 #pragma once
 
+#include "device/cuda/linear.h"
 #include "device/cuda/mma.cuh"
 #include "device/cuda/operand.cuh"
 
@@ -49,21 +50,26 @@ struct Sums {
     }
   }
 
-  // Leaves its results in the first half. The rough sigmoid takes half the time, and is far finer than FP8.
-  template <bool kRough>
-  __device__ __forceinline__ void swiglu() {
+  // One half. The rough sigmoid takes half the time, and is finer than FP8 and bfloat16.
+  template <bool kFp8>
+  __device__ __forceinline__ void activate(Epilogue epilogue, int half) {
 #pragma unroll
-    for (int i = 0; i < Half / 2; ++i) {
-      float activated;
-      if (kRough) {
-        const float halved = 0.5F * values[i];
-        asm("tanh.approx.f32 %0, %1;" : "=f"(activated) : "f"(halved));
-        activated = fmaf(halved, activated, halved);
+    for (int i = half * Half / 2; i < (half + 1) * Half / 2; ++i) {
+      const float curve = curve_of(epilogue, values[i]);
+      if (kFp8 || std::is_same_v<T, __nv_bfloat16>) {
+        float swing;
+        asm("tanh.approx.f32 %0, %1;" : "=f"(swing) : "f"(0.5F * curve));
+        values[i] *= fmaf(0.5F, swing, 0.5F);
       } else {
-        activated = silu(values[i]);
+        values[i] = times_sigmoid(values[i], curve);
       }
-      values[i] = activated * values[Half / 2 + i];
     }
+  }
+
+  // Leaves its results in the first half.
+  __device__ __forceinline__ void gate() {
+#pragma unroll
+    for (int i = 0; i < Half / 2; ++i) values[i] *= values[Half / 2 + i];
   }
 
   template <int Eights>

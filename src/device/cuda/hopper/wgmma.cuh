@@ -10,14 +10,13 @@ struct Fp8;
 
 // A matrix in shared memory, in atoms of 8 rows by 128 bytes that are permuted as SharedTile's are.
 struct Descriptor {
-  std::uint64_t bits;
+  std::uint32_t low, high;
 
   // The steps are in bytes, to the atom below and to the one beside.
   __device__ Descriptor(std::uint32_t address, int down, int across = 1024)
-      : bits((address & 0x3ffff) >> 4 | std::uint64_t(across >> 4) << 16 | std::uint64_t(down >> 4) << 32 |
-             1ULL << 62) {}
+      : low((address & 0x3ffff) >> 4 | across >> 4 << 16), high(down >> 4 | 1 << 30) {}
 
-  __device__ std::uint64_t after(int bytes) const { return bits + (bytes >> 4); }
+  __device__ std::uint64_t after(int bytes) const { return std::uint64_t{high} << 32 | (low + (bytes >> 4)); }
 };
 
 // Comes between writing sums or operands in registers, and the products that use them.
@@ -37,9 +36,10 @@ __device__ __forceinline__ void pin(float* sums) {
 }
 
 // An instruction names each of its sums.
-#define RATOON_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define RATOON_NAMES_32 \
-  RATOON_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define RATOON_NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define RATOON_NAMES_16 RATOON_NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define RATOON_NAMES_24 RATOON_NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define RATOON_NAMES_32 RATOON_NAMES_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
 #define RATOON_NAMES_48 \
   RATOON_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define RATOON_NAMES_64 \
@@ -54,7 +54,9 @@ __device__ __forceinline__ void pin(float* sums) {
   "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define RATOON_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define RATOON_SIXTEEN(i) RATOON_FOUR(i), RATOON_FOUR(i + 4), RATOON_FOUR(i + 8), RATOON_FOUR(i + 12)
+#define RATOON_SUMS_8 RATOON_FOUR(0), RATOON_FOUR(4)
 #define RATOON_SUMS_16 RATOON_SIXTEEN(0)
+#define RATOON_SUMS_24 RATOON_SUMS_16, RATOON_FOUR(16), RATOON_FOUR(20)
 #define RATOON_SUMS_32 RATOON_SUMS_16, RATOON_SIXTEEN(16)
 #define RATOON_SUMS_48 RATOON_SUMS_32, RATOON_SIXTEEN(32)
 #define RATOON_SUMS_64 RATOON_SUMS_48, RATOON_SIXTEEN(48)
@@ -77,7 +79,9 @@ __device__ __forceinline__ void multiply_shared(float* sums, std::uint64_t a, st
   RATOON_WGMMA_16_BITS(n, count, operands ", 1, 1, 0, 0", "l"(a), "l"(b), "n"(int{kAdd})); \
   if constexpr (N == n && std::is_same_v<T, Fp8>)                                          \
   RATOON_WGMMA(n, count, "k32.f32.e4m3.e4m3", operands ", 1, 1", "l"(a), "l"(b), "n"(int{kAdd}))
+  RATOON_CASE(16, 8, "%8, %9, %10");
   RATOON_CASE(32, 16, "%16, %17, %18");
+  RATOON_CASE(48, 24, "%24, %25, %26");
   RATOON_CASE(64, 32, "%32, %33, %34");
   RATOON_CASE(96, 48, "%48, %49, %50");
   RATOON_CASE(128, 64, "%64, %65, %66");
@@ -86,15 +90,18 @@ __device__ __forceinline__ void multiply_shared(float* sums, std::uint64_t a, st
 #undef RATOON_CASE
 }
 
-// sums (64 x N) += a (64 x 16) b (16 x N)
-template <class T, int N>
+// sums (64 x N) += a (64 x 16) b (16 x N); or with kTransposed, b is N x 16.
+template <class T, int N, bool kTransposed = false>
 __device__ __forceinline__ void multiply_registers(float* sums, const Fragment& a, std::uint64_t b) {
-#define RATOON_CASE(n, count, operands)                                                                      \
-  RATOON_WGMMA_16_BITS(n, count, operands ", 1, 1, 1, 1", "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), \
-                       "r"(a.parts[3]), "l"(b))
-  RATOON_CASE(64, 32, "{%32, %33, %34, %35}, %36");
-  RATOON_CASE(128, 64, "{%64, %65, %66, %67}, %68");
-  RATOON_CASE(256, 128, "{%128, %129, %130, %131}, %132");
+#define RATOON_CASE(n, count, operands)                                                       \
+  RATOON_WGMMA_16_BITS(n, count, operands, "r"(a.parts[0]), "r"(a.parts[1]), "r"(a.parts[2]), \
+                       "r"(a.parts[3]), "l"(b), "n"(int{!kTransposed}))
+  RATOON_CASE(16, 8, "{%8, %9, %10, %11}, %12, 1, 1, 1, %13");
+  RATOON_CASE(32, 16, "{%16, %17, %18, %19}, %20, 1, 1, 1, %21");
+  RATOON_CASE(48, 24, "{%24, %25, %26, %27}, %28, 1, 1, 1, %29");
+  RATOON_CASE(64, 32, "{%32, %33, %34, %35}, %36, 1, 1, 1, %37");
+  RATOON_CASE(128, 64, "{%64, %65, %66, %67}, %68, 1, 1, 1, %69");
+  RATOON_CASE(256, 128, "{%128, %129, %130, %131}, %132, 1, 1, 1, %133");
 #undef RATOON_CASE
 }
 
