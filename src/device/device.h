@@ -181,7 +181,7 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void norm(Tensor x, Tensor delta, Tensor weight, int group, float epsilon, Operand out) = 0;
 
   // x += delta * gate, if there is a delta; then out = norm(x) * weight + bias, rounded once. The gate may be
-  // absent, and `out` may be `delta` or `x`.
+  // absent, and `out` may be `delta` or `x`. Like weights, the gate and `by` are not written during a pass.
   virtual void modulated_norm(Tensor x, Tensor delta, Tensor gate, const Modulation& by, Norm kind,
                               float epsilon, Operand out) = 0;
   // out = gelu(x), in the approximation by tanh, times `factors` if there are any. `out` may be `x`.

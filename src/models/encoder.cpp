@@ -69,7 +69,7 @@ Tensor EncoderBlocks::advance(Runtime& run, const EncoderLayer& layer, const Enc
 
   const Tensor h = hidden(rows);
   const Operand input = add_and_norm(run, rows, delta, attention_norm, layer.qkv);
-  if (outputs_of(layer.qkv) == s_.width) {
+  if (layer.crosses()) {
     run.device.linears(input, layer.qkv, slot(slots.q, rows));
   } else {
     run.device.linears(input, layer.qkv, wide(3 * s_.width));

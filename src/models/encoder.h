@@ -35,6 +35,8 @@ struct EncoderLayer {
   static std::vector<EncoderLayer> all(Loader& load, const EncoderShape& s, const EncoderNames& names,
                                        const std::string& name);
 
+  bool crosses() const { return k.outputs > 0; }
+
   LayerNorm attention_norm, mlp_norm;
   Stack qkv;    // the queries alone, in a layer that crosses
   Matrix k, v;  // of such a layer

@@ -183,7 +183,7 @@ OwnedTensor Loader::code_room(int rows, int cols) {
   const Matrix reader{
       {},
       {.encoding = Encoding::fp8, .rounds_inputs = may_be_fp8 && !quantising_.exact_activations},
-      1 << 16,  // a small matrix may need no codes where a large one does
+      1 << 30,  // the largest, since a small matrix may need no codes
       kGroup};
   if (!device_.takes_codes(reader, rows)) return {};
   return scratch(rows, static_cast<int>(ceil_div(Operand::code_bytes(1, cols), sizeof(float))),

@@ -1,5 +1,6 @@
 // Products on weights of every format, against the numbers that the weights stand for, in float64.
 #include <algorithm>
+#include <future>
 #include <numeric>
 
 #include "device/ops.h"
@@ -213,22 +214,43 @@ TEST_P(Formats, AHeadOfAnyHeightGivesFloatsAndPicks) {
 }
 
 TEST_P(Formats, ARowHasTheSameBitsAloneAndAmongFew) {
-  constexpr int kInputs = 400, kOutputs = 80;
+  constexpr int kInputs = 400;
   const int rows = on_cpu() ? 29 : Recurrence::kFewRows;
-  for_each_case([&](const Case& c) {
-    const Layer w = layer(c, kInputs, kOutputs);
-    const OwnedTensor x = tensor(random(rows * kInputs), kInputs);
-    const auto in_steps = [&](int step) {
-      const OwnedTensor out = poisoned(rows, kOutputs);
-      for (int row = 0; row < rows; row += step) {
-        const int count = std::min(step, rows - row);
-        device_->linear(x.slice_rows(row, count), w.matrix, out.slice_rows(row, count));
-      }
-      return read(out);
-    };
-    EXPECT_EQ(in_steps(1), in_steps(rows));
-    EXPECT_EQ(in_steps(7), in_steps(rows));
-  });
+  // Hopper has one kernel for few outputs and another for many.
+  for (const int outputs : on_cpu() ? std::vector{80} : std::vector{80, 8464}) {
+    for_each_case([&](const Case& c) {
+      const Layer w = layer(c, kInputs, outputs);
+      const OwnedTensor x = tensor(random(rows * kInputs), kInputs);
+      const auto in_steps = [&](int step) {
+        const OwnedTensor out = poisoned(rows, outputs);
+        for (int row = 0; row < rows; row += step) {
+          const int count = std::min(step, rows - row);
+          device_->linear(x.slice_rows(row, count), w.matrix, out.slice_rows(row, count));
+        }
+        return read(out);
+      };
+      EXPECT_EQ(in_steps(1), in_steps(rows));
+      EXPECT_EQ(in_steps(7), in_steps(rows));
+    });
+  }
+}
+
+// Their launches share a kernel, but ask for different amounts of shared memory.
+TEST_P(Formats, TwoDevicesMultiplyAtOnce) {
+  constexpr int kRows = 50, kOutputs = 64;
+  std::vector<std::function<Values()>> runs;
+  for (const int inputs : {1536, 2304}) {
+    device_ = open_device(GetParam().device, dtype(), 1);
+    runs.emplace_back([device = device_, w = layer(kCases[0], inputs, kOutputs).matrix,
+                       x = tensor(random(kRows * inputs), inputs), out = poisoned(kRows, kOutputs)] {
+      for (int i = 0; i < (device->is_gpu() ? 2000 : 2); ++i) device->linear(x, w, out);
+      return device->fetch_floats(out);
+    });
+  }
+  auto first = std::async(std::launch::async, runs[0]);
+  const Values second = runs[1]();
+  EXPECT_EQ(first.get(), runs[0]());
+  EXPECT_EQ(second, runs[1]());
 }
 
 // Rounding a row to FP8 costs about 2.6%, and the tensor cores' short sums must add little to that.

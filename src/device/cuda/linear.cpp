@@ -37,7 +37,7 @@ bool CudaDevice::suits_hopper(const Matrix& w, int rows) const {
 bool CudaDevice::is_short(const Matrix& w, int rows) const {
   const bool readable =
       w.format.is_plain() || (w.format.encoding == Encoding::fp8 && w.format.block_rows == 0);
-  return hopper_ && dtype() != DType::float32 && rows <= hopper::kShortRows && readable &&
+  return hopper_ && dtype() != DType::float32 && rows > 0 && rows <= hopper::kShortRows && readable &&
          w.outputs % kUnit == 0 && w.outputs <= hopper::kShortOutputs * multiprocessors_ &&
          std::int64_t{w.outputs} * w.inputs <= kMostShortWeights;
 }

@@ -1,5 +1,8 @@
 #include "device/cuda/runtime.h"
 
+#include <algorithm>
+#include <map>
+#include <mutex>
 #include <utility>
 
 #include "core/error.h"
@@ -20,6 +23,21 @@ bool is_refusal(cudaError_t status) {
     case cudaErrorJitCompilerNotFound: return true;
     default: return false;
   }
+}
+
+// The limit is the kernel's and not the launch's, so lowering it could refuse another thread's launch.
+cudaError_t raise_shared_limit(const void* kernel, std::size_t bytes) {
+  static std::mutex mutex;
+  static std::map<std::pair<int, const void*>, std::size_t> limits;
+  int gpu = 0;
+  check(cudaGetDevice(&gpu), "finding the GPU");
+  const std::scoped_lock lock(mutex);
+  std::size_t& limit = limits[{gpu, kernel}];
+  const std::size_t wanted = std::max(limit, bytes);
+  const cudaError_t status =
+      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(wanted));
+  if (status == cudaSuccess) limit = wanted;
+  return status;
 }
 
 }  // namespace
@@ -56,10 +74,7 @@ void Queue::launch(const char* name, const void* kernel, LaunchShape shape, void
   if (spoiler != nullptr && std::exchange(spoiler->add_next, false)) spoiler->kernels.emplace(kernel, name);
   const bool spoiled = spoiler != nullptr && spoiler->kernels.contains({kernel, name});
   cudaError_t status = cudaSuccess;
-  if (shape.shared_bytes > kSharedWithoutAsking) {
-    status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  static_cast<int>(shape.shared_bytes));
-  }
+  if (shape.shared_bytes > kSharedWithoutAsking) status = raise_shared_limit(kernel, shape.shared_bytes);
   cudaLaunchAttribute attributes[] = {{.id = cudaLaunchAttributeProgrammaticStreamSerialization},
                                       {.id = cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = overlap ? 1 : 0;

@@ -50,13 +50,13 @@ struct Sums {
     }
   }
 
-  // One half. The rough sigmoid takes half the time, and is finer than FP8 and bfloat16.
-  template <bool kFp8>
+  // One half. The rough sigmoid takes half the time, and is far finer than FP8.
+  template <bool kRough>
   __device__ __forceinline__ void activate(Epilogue epilogue, int half) {
 #pragma unroll
     for (int i = half * Half / 2; i < (half + 1) * Half / 2; ++i) {
       const float curve = curve_of(epilogue, values[i]);
-      if (kFp8 || std::is_same_v<T, __nv_bfloat16>) {
+      if (kRough) {
         float swing;
         asm("tanh.approx.f32 %0, %1;" : "=f"(swing) : "f"(0.5F * curve));
         values[i] *= fmaf(0.5F, swing, 0.5F);
