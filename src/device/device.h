@@ -31,6 +31,7 @@ struct Matrix {
 };
 
 // Rows that a product reads. If it takes them in 8 bits, the operation that makes them writes those too.
+// In `a ? tensor : operand` the codes are lost, so write `Operand(tensor)`.
 struct Operand : Tensor {
   Operand(const Tensor& values = {}) : Tensor(values) {}
 

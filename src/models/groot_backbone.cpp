@@ -125,7 +125,7 @@ void GrootBackbone::read(Runtime& run) const {
     const bool is_last = i + 1 == layers_.size();
     const Tensor next_norm = is_last ? final_norm_ : layers_[i + 1].norm;
     const Operand next =
-        is_last ? blocks_.hidden(x.rows) : blocks_.hidden(run, x.rows, layers_[i + 1].attention.qkv);
+        is_last ? Operand(blocks_.hidden(x.rows)) : blocks_.hidden(run, x.rows, layers_[i + 1].attention.qkv);
     blocks_.store_qkv(run, layers_[i].attention, 0, pass);
     const Tensor attended = blocks_.queries(run.attention.run(kTurn, 0, spans_, run.device.stream()), x.rows);
     blocks_.finish(run, attended, layers_[i].attention.output, layers_[i].mlp, x, next_norm, next);
