@@ -22,8 +22,7 @@ constexpr bool is_gated(Epilogue epilogue) { return epilogue >= Epilogue::swiglu
 
 // SiLU and GELU are both x times the sigmoid of this.
 constexpr float curve_of(Epilogue epilogue, float x) {
-  const bool is_silu = epilogue == Epilogue::swiglu;
-  return x * ((is_silu ? 1 : 1.5957691216F) + (is_silu ? 0 : 0.0713548163F) * x * x);
+  return epilogue == Epilogue::swiglu ? x : x * (1.5957691216F + 0.0713548163F * x * x);
 }
 
 struct ProductCall {

@@ -140,8 +140,13 @@ __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& rin
 template <class T, bool kFp8, int Half>
 __device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, Sums<T, Half>& sums) {
   const OperandView<T>& out = call.out;
-  if (call.epilogue != Epilogue::none) sums.template activate<kFp8>(call.epilogue, 0);
-  if (call.epilogue == Epilogue::gelu) sums.template activate<kFp8>(call.epilogue, 1);
+  // Constants, so that no element chooses its curve.
+  if (call.epilogue == Epilogue::swiglu) {
+    sums.template activate<kFp8>(Epilogue::swiglu, 0);
+  } else if (call.epilogue != Epilogue::none) {
+    sums.template activate<kFp8>(Epilogue::gelu, 0);
+    if (call.epilogue == Epilogue::gelu) sums.template activate<kFp8>(Epilogue::gelu, 1);
+  }
   if (is_gated(call.epilogue)) {
     sums.gate();
     sums.template store<Half / 8>(out, item.col);

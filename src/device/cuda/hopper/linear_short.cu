@@ -217,7 +217,8 @@ __global__ void __launch_bounds__(768, 1) short_kernel(const __grid_constant__ S
     supply(call, share, ring);
   }
   __syncwarp();
-  call.splits > 1 ? share_in_cluster() : __syncthreads();
+  __syncthreads();
+  if (call.splits > 1) share_in_cluster();
   finish<T>(call, share, ring.sums());
   // The others may still be reading this block's sums.
   if (call.splits > 1) join_cluster();

@@ -59,7 +59,7 @@ struct Sums {
       if (kRough) {
         float swing;
         asm("tanh.approx.f32 %0, %1;" : "=f"(swing) : "f"(0.5F * curve));
-        values[i] *= fmaf(0.5F, swing, 0.5F);
+        values[i] = fmaf(0.5F * values[i], swing, 0.5F * values[i]);
       } else {
         values[i] = times_sigmoid(values[i], curve);
       }
