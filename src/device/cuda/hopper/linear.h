@@ -12,7 +12,7 @@ namespace ratoon::cuda::hopper {
 constexpr int kTileRows = 128;
 constexpr int kStepBytes = 128;  // of each row, in one step along the inputs
 // A tile has two halves of so many outputs. They are neighbours, or else a GLU's gates and ups.
-inline constexpr std::array kHalves = {32, 48, 64, 96, 128};
+inline constexpr std::array kHalves = {32, 48, 64, 72, 96, 104, 128};
 
 struct Tiling {
   int half = 0;

@@ -44,14 +44,16 @@ __device__ __forceinline__ void pin(float* sums) {
   RATOON_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define RATOON_NAMES_64 \
   RATOON_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define RATOON_NAMES_96                                                                               \
-  RATOON_NAMES_64                                                                                     \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, " \
-  "%83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
-#define RATOON_NAMES_128                                                                                 \
-  RATOON_NAMES_96                                                                                        \
-  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
-  "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+#define RATOON_NAMES_72 RATOON_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define RATOON_NAMES_96                                                                                   \
+  RATOON_NAMES_72                                                                                         \
+      ", %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, " \
+      "%91, %92, %93, %94, %95"
+#define RATOON_NAMES_104 RATOON_NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define RATOON_NAMES_128                                                                                   \
+  RATOON_NAMES_104                                                                                         \
+      ", %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, " \
+      "%120, %121, %122, %123, %124, %125, %126, %127"
 #define RATOON_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define RATOON_SIXTEEN(i) RATOON_FOUR(i), RATOON_FOUR(i + 4), RATOON_FOUR(i + 8), RATOON_FOUR(i + 12)
 #define RATOON_SUMS_8 RATOON_FOUR(0), RATOON_FOUR(4)
@@ -60,7 +62,9 @@ __device__ __forceinline__ void pin(float* sums) {
 #define RATOON_SUMS_32 RATOON_SUMS_16, RATOON_SIXTEEN(16)
 #define RATOON_SUMS_48 RATOON_SUMS_32, RATOON_SIXTEEN(32)
 #define RATOON_SUMS_64 RATOON_SUMS_48, RATOON_SIXTEEN(48)
+#define RATOON_SUMS_72 RATOON_SUMS_64, RATOON_FOUR(64), RATOON_FOUR(68)
 #define RATOON_SUMS_96 RATOON_SUMS_64, RATOON_SIXTEEN(64), RATOON_SIXTEEN(80)
+#define RATOON_SUMS_104 RATOON_SUMS_96, RATOON_FOUR(96), RATOON_FOUR(100)
 #define RATOON_SUMS_128 RATOON_SUMS_96, RATOON_SIXTEEN(96), RATOON_SIXTEEN(112)
 #define RATOON_WGMMA(n, count, kind, rest, ...)                                                     \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n kind " {" RATOON_NAMES_##count "}, " rest ";" \
@@ -85,7 +89,9 @@ __device__ __forceinline__ void multiply_shared(float* sums, std::uint64_t a, st
   RATOON_CASE(64, 32, "%32, %33, %34");
   RATOON_CASE(96, 48, "%48, %49, %50");
   RATOON_CASE(128, 64, "%64, %65, %66");
+  RATOON_CASE(144, 72, "%72, %73, %74");
   RATOON_CASE(192, 96, "%96, %97, %98");
+  RATOON_CASE(208, 104, "%104, %105, %106");
   RATOON_CASE(256, 128, "%128, %129, %130");
 #undef RATOON_CASE
 }
