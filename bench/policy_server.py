@@ -22,11 +22,12 @@ def main() -> None:
     metadata, random = client.get_server_metadata(), np.random.default_rng(0)
     shape = (3, 480, 640) if args.channels_first else (480, 640, 3)
     frames = {camera: random.integers(0, 256, shape, np.uint8) for camera in metadata["cameras"]}
-    model_ms, total_ms = [], []
+    model_ms, after_arrival_ms, total_ms = [], [], []
     for _ in range(args.runs + 1):
         state = {key: random.uniform(-1, 1, size) for key, size in metadata["state"].items()}
         reply = client.infer(frames | state | {"prompt": "fold the towel"})
         model_ms.append(reply["policy_timing"]["infer_ms"])
+        after_arrival_ms.append(reply["server_timing"]["infer_ms"] - model_ms[-1])
         total_ms.append(reply["server_timing"].get("prev_total_ms"))
     # Each reply has the total of the one before.
     totals = total_ms[1:]
@@ -34,6 +35,7 @@ def main() -> None:
         "added_median_ms": statistics.median(
             total - model for total, model in zip(totals, model_ms, strict=False)
         ),
+        "added_after_arrival_ms": statistics.median(after_arrival_ms),
         "median_ms": statistics.median(totals),
         "p99_ms": statistics.quantiles(totals, n=100)[-1],
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <future>
 #include <utility>
 
 #include "core/error.h"
@@ -84,26 +85,7 @@ class PiProcessor final : public Processor {
         .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
         .state = {state.begin(), state.end()}};
     input.state.resize(r_.config.state_width);
-
-    const int side = r_.config.vision.side;
-    const std::size_t length = std::size_t{3} * side * side;
-    const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
-    input.pixels.assign(length * r_.config.max_views, -1);
-    for (std::size_t place = 0, next = 0; std::cmp_less(place, r_.config.max_views); ++place) {
-      if (place < r_.is_black.size() && r_.is_black[place]) {
-        ++input.views;
-        continue;
-      }
-      const std::size_t i = next++;
-      if (views[i] == nullptr) continue;
-      try {
-        letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side,
-                  std::span(input.pixels).subspan(length * input.views++, length));
-      } catch (const InputError& error) {
-        fail("{}: {}", r_.keys.cameras[i].key, error.what());
-      }
-    }
-    input.pixels.resize(length * input.views);
+    resize_views(views, input);
     return input;
   }
 
@@ -135,6 +117,37 @@ class PiProcessor final : public Processor {
   }
 
  private:
+  // Each frame but the first gets a thread, since resizing is most of what a robot waits for beside the
+  // model.
+  void resize_views(const std::vector<const Image*>& views, PolicyInput& input) const {
+    const int side = r_.config.vision.side;
+    const std::size_t length = std::size_t{3} * side * side;
+    const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
+    const auto resize = [&](std::size_t i, std::span<float> out) {
+      try {
+        letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side, out);
+      } catch (const InputError& error) {
+        fail("{}: {}", r_.keys.cameras[i].key, error.what());
+      }
+    };
+    input.pixels.assign(length * r_.config.max_views, -1);
+    std::vector<std::future<void>> tasks;
+    for (std::size_t place = 0, next = 0; std::cmp_less(place, r_.config.max_views); ++place) {
+      if (place < r_.is_black.size() && r_.is_black[place]) {
+        ++input.views;
+        continue;
+      }
+      const std::size_t i = next++;
+      if (views[i] == nullptr) continue;
+      const bool is_worth_a_thread = !tasks.empty() && views[i]->pixels.size() > length;
+      tasks.push_back(
+          std::async(is_worth_a_thread ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                     resize, i, std::span(input.pixels).subspan(length * input.views++, length)));
+    }
+    for (std::future<void>& task : tasks) task.get();
+    input.pixels.resize(length * input.views);
+  }
+
   std::vector<double> model_state(const Observation& observation) const {
     std::vector<double> state = observation.state;
     check_row(state, r_.state.size(), "state");
