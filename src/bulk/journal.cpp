@@ -17,6 +17,10 @@ std::int64_t count_at(const Json& record, const Field& root, const std::string& 
   return value;
 }
 
+bool has_answers(std::span<const std::string> columns) {
+  return has_name(columns, "row") && (has_name(columns, "answers") || has_name(columns, "error"));
+}
+
 }  // namespace
 
 Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& source)
@@ -36,14 +40,22 @@ Journal::Journal(fs::path output, RunIdentity identity, bool resume, RowSource& 
   }
   const Json record = read_record(output_);
   const RunIdentity old = RunIdentity::parse(record, Field(path_.string()));
-  resume ? continue_from(record, old, source) : check_replaceable(record, old);
+  resume ? continue_from(record, old, source) : check_replaceable(record, old, source);
 }
 
-void Journal::check_replaceable(const Json& record, const RunIdentity& old) const {
+void Journal::check_replaceable(const Json& record, const RunIdentity& old, const RowSource& source) const {
   const Field root(path_.string());
+  const bool was_finished = root.member(record, "finished") == true;
+  if (identity_.input.empty() && has_answers(source.table().columns()))
+    fail("--output: the pipe holds an earlier run's answers, so {} may be its source; name another file",
+         output_.string());
+  // People write their labels into a sample.
+  if ((identity_.input.empty() || identity_.is_sample) && was_finished &&
+      root.member(record, "output_digest") != digest_of_start(output_, UINT64_MAX).hex())
+    fail("--output: {} has been edited since its run; delete it first", output_.string());
   const std::int64_t rows = count_at(record, root, "rows");
   if (rows == 0 || old.is_sample) return;
-  if (root.member(record, "finished") != true) {
+  if (!was_finished) {
     fail("--output: {} holds {} rows of an unfinished run; add --resume to continue it, or delete it",
          output_.string(), rows);
   }
@@ -69,6 +81,7 @@ void Journal::continue_from(const Json& record, const RunIdentity& old, RowSourc
   require(old.calibration == identity_.calibration, "the calibration");
   require(old.columns == identity_.columns, "--column");
   require(old.switches == identity_.switches, "--truncate, --label-mass or --semicolons");
+  require(old.limits.empty() || old.limits == identity_.limits, "--max-input-tokens or --max-context");
   old.provenance.require_same(identity_.provenance, refusal);
 
   tally_ = {count_at(record, root, "rows"), count_at(record, root, "bad_rows"),
@@ -88,6 +101,8 @@ void Journal::continue_from(const Json& record, const RunIdentity& old, RowSourc
           "the output itself");
   // A pipe may have more to give.
   finished_ = was_finished && !old.input.empty() && !identity_.input.empty();
+  // A pipe that continues a file must give all its rows.
+  if (!was_finished && identity_.input.empty()) identity_.input = old.input;
 }
 
 void Journal::begin(std::string_view header) {

@@ -28,7 +28,7 @@ class Journal {
 
  private:
   void open_output();
-  void check_replaceable(const Json& record, const RunIdentity& old) const;
+  void check_replaceable(const Json& record, const RunIdentity& old, const RowSource& source) const;
   void continue_from(const Json& record, const RunIdentity& old, RowSource& source);
   void write(std::string_view text);
   void save();

@@ -24,7 +24,8 @@ RunIdentity RunIdentity::parse(const Json& json, const Field& field) {
           text("input_digest"),
           strings_at(json, field, "columns"),
           strings_at(json, field, "switches"),
-          field.member(json, "sample") == true};
+          field.member(json, "sample") == true,
+          json.contains("limits") ? text("limits") : ""};
 }
 
 Json RunIdentity::to_json() const {
@@ -34,7 +35,8 @@ Json RunIdentity::to_json() const {
           {"input_digest", input},
           {"columns", columns},
           {"switches", switches},
-          {"sample", is_sample}};
+          {"sample", is_sample},
+          {"limits", limits}};
 }
 
 std::filesystem::path record_path(const std::filesystem::path& output) {

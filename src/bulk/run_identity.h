@@ -15,6 +15,7 @@ struct RunIdentity {
   std::vector<std::string> columns;   // that form the context
   std::vector<std::string> switches;  // flags that change the output's form
   bool is_sample = false;
+  std::string limits;  // the flags that say where --truncate cuts; a record may lack them
 
   static std::string digest_of(std::span<const Question> questions);
 

@@ -14,16 +14,6 @@
 #include "engine/engine.h"
 
 namespace ratoon {
-namespace {
-
-// A lone column's name never reaches the model.
-void check_columns(const Calibration& calibration, const std::vector<std::string>& columns) {
-  if (columns == calibration.columns || (columns.size() == 1 && calibration.columns.size() == 1)) return;
-  report(fmt::format(R"(warning: {} was fitted to contexts from --column "{}", and may not hold for others)",
-                     calibration.source(), fmt::join(calibration.columns, R"(" --column ")")));
-}
-
-}  // namespace
 
 std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input,
                                   const Outputs& outputs) {
@@ -38,6 +28,15 @@ std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& i
   check_output("standard output", "/dev/stdout", {&input, 1});
   return make_query(setup.read_workflow(), {.context = "?", .prompt = setup.prompt}, {"command line"})
       .questions;
+}
+
+void check_calibration(const Calibration& calibration, const Provenance& provenance,
+                       const std::vector<std::string>& columns) {
+  calibration.require_made_with(provenance);
+  // A lone column's name never reaches the model.
+  if (columns == calibration.columns || (columns.size() == 1 && calibration.columns.size() == 1)) return;
+  report(fmt::format(R"(warning: {} was fitted to contexts from --column "{}", and may not hold for others)",
+                     calibration.source(), fmt::join(calibration.columns, R"(" --column ")")));
 }
 
 SourceOptions with_gold(SourceOptions options, std::span<const Question> questions) {
@@ -63,10 +62,8 @@ BatchRun::BatchRun(const DecideSetup& setup, const BatchArguments& batch, Gold g
   check_context_flag(setup.engine, checkpoint.architecture->max_positions());
   prompter_.set_max_context(checkpoint.context_bound(setup.engine));
   provenance_ = Provenance::of(checkpoint, setup.engine, setup.options);
-  if (const auto& calibration = setup.options.calibration) {
-    calibration->require_made_with(provenance_);
-    check_columns(*calibration, source_.context_columns());
-  }
+  if (const auto& calibration = setup.options.calibration)
+    check_calibration(*calibration, provenance_, source_.context_columns());
   for (const auto& [flag, output] : outputs) protect_checkpoint(flag, output, checkpoint.folder);
 }
 

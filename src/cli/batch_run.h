@@ -14,6 +14,10 @@ using Outputs = std::map<std::string, std::string>;
 // Checks that the outputs can be written and are no inputs, and reads the questions.
 std::vector<Question> begin_batch(const DecideSetup& setup, const std::string& input, const Outputs& outputs);
 
+// Throws InputError if it was made with something else, and warns if on other columns.
+void check_calibration(const Calibration& calibration, const Provenance& provenance,
+                       const std::vector<std::string>& columns);
+
 // Asks for a column of gold labels named after each question.
 SourceOptions with_gold(SourceOptions options, std::span<const Question> questions);
 

@@ -36,7 +36,11 @@ RunIdentity identity_of(BatchRun& run, const DecideSetup& setup, const BatchArgu
                        .input = run.input_digest(),
                        .columns = run.source().context_columns(),
                        .is_sample = batch.sample > 0};
-  if (batch.truncate) identity.switches.emplace_back("--truncate");
+  if (batch.truncate) {
+    identity.switches.emplace_back("--truncate");
+    identity.limits = fmt::format("--max-input-tokens {} --max-context {}", setup.options.max_input_tokens,
+                                  setup.engine.max_context);
+  }
   if (setup.options.label_mass) identity.switches.emplace_back("--label-mass");
   if (output.semicolons) identity.switches.emplace_back("--semicolons");
   return identity;

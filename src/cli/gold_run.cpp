@@ -70,7 +70,7 @@ GoldRun read_saved_answers(const GoldArguments& arguments) {
   const Provenance& provenance = saved.identity().provenance;
   std::vector<Correction> corrections;
   if (const auto& calibration = setup.options.calibration) {
-    calibration->require_made_with(provenance);
+    check_calibration(*calibration, provenance, saved.identity().columns);
     for (const Question& question : questions) corrections.push_back(calibration->correction_for(question));
   }
 

@@ -106,6 +106,42 @@ def test_any_change_is_refused_and_costs_nothing(stopped):
     assert "a sample must not replace" in desk.refusal(*FLAGS, "--sample", 3)
 
 
+def test_a_pipe_that_continues_a_file_must_finish_it(stopped):
+    short = table(["id", "text"], ROWS[:-1])
+    assert "may lack" in stopped.run("--batch", "-", *FLAGS[2:], "--resume", input=short).stderr
+    assert not record(stopped, "out.csv")["finished"]
+    assert "8 of 400 rows" in stopped.run(*FLAGS, "--resume").stderr
+
+
+def test_rows_are_cut_at_one_length_throughout(desk):
+    desk.ask(q=noul())
+    desk.write("in.csv", "text\nHello\n")
+    assert desk.run(*FLAGS, "--truncate").returncode == 0
+    resume = [*FLAGS, "--truncate", "--resume", "--max-input-tokens", 400]
+    assert "--max-input-tokens or --max-context has changed" in desk.refusal(*resume)
+    without = {key: value for key, value in record(desk, "out.csv").items() if key != "limits"}
+    desk.write("out.csv.progress", without)
+    assert "already has all" in desk.run(*resume).stderr
+
+
+def test_a_pipe_or_a_sample_replaces_neither_its_source_nor_edits(desk):
+    desk.ask(q=noul())
+    text, output = "text\nHello\nGoodbye\n", desk.folder / "out.csv"
+    desk.write("in.csv", text)
+    piped = ["--batch", "-", *FLAGS[2:], "--column", "text"]
+    for _ in range(2):
+        assert desk.run(*piped, input=text).returncode == 0
+    assert "may be its source" in desk.refusal(*piped, input=output.read_bytes())
+
+    output.unlink()
+    assert desk.run(*FLAGS, "--sample", 1).returncode == 0
+    labelled = output.read_bytes() + b"yes"
+    output.write_bytes(labelled)
+    assert "has been edited" in desk.refusal(*FLAGS, "--sample", 2)
+    assert "has been edited" in desk.refusal(*piped, input=text)
+    assert output.read_bytes() == labelled
+
+
 def test_two_runs_cannot_write_one_output(stopped):
     with (stopped.folder / "out.csv").open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
