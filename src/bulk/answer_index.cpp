@@ -1,5 +1,7 @@
 #include "bulk/answer_index.h"
 
+#include "table/csv_writer.h"
+
 namespace ratoon {
 
 AnswerIndex::AnswerIndex(SavedAnswers& saved, std::vector<Question> questions)
@@ -14,7 +16,9 @@ AnswerIndex::AnswerIndex(SavedAnswers& saved, std::vector<Question> questions)
 
 void AnswerIndex::answer(BulkRow& row) const {
   if (!row.error.empty()) return;
-  const auto found = probabilities_.find(sha256_hex(row.context));
+  auto found = probabilities_.find(sha256_hex(row.context));
+  // The labels may have been written into a run's own table.
+  if (found == probabilities_.end()) found = probabilities_.find(sha256_hex(without_guards(row.context)));
   if (found == probabilities_.end()) return row.reject("--answers has no answers for this text");
   for (std::size_t i = 0; i < questions_.size(); ++i)
     row.answers.emplace_back(Answer{questions_[i]}).probabilities = found->second[i];

@@ -73,7 +73,9 @@ void Journal::continue_from(const Json& record, const RunIdentity& old, RowSourc
   const Field root(path_.string());
   const std::string refusal = fmt::format("--resume: {}", output_.string());
   const auto require = [&](bool is_same, std::string_view what) {
-    if (!is_same) fail("{}: {} has changed since it was written; delete it to start again", refusal, what);
+    if (!is_same)
+      fail("{}: {} has changed since it was written; undo that to continue, or delete it to start again",
+           refusal, what);
   };
   if (old.is_sample) fail("{}: holds a sample; without --resume it is overwritten", refusal);
   require(old.input.empty() || identity_.input.empty() || old.input == identity_.input, "the input");

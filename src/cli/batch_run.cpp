@@ -112,7 +112,7 @@ Tally BatchRun::run(Tally tally, const PipelineHooks& hooks) {
   summarise(before, tally, tokens, seconds);
   if (tally.rows > 0 && batch_.sample > 0) {
     const double all = seconds * static_cast<double>(all_rows) / static_cast<double>(tally.rows);
-    note(fmt::format("at this rate all {} would take about {}\n", count_of_rows(all_rows),
+    note(fmt::format("at this rate all {} would take about {}, loading included\n", count_of_rows(all_rows),
                      time_in_words(watch.elapsed_ms() / 1000 - seconds + all)));
   }
   return tally;

@@ -116,6 +116,14 @@ std::string cell_text(const Json& cell, char delimiter) {
 
 }  // namespace
 
+std::string without_guards(std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] != '\'' || !starts_formula(text.substr(at + 1))) result += text[at];
+  }
+  return result;
+}
+
 std::string csv_record(std::span<const Json> cells, char delimiter) {
   const std::string special = std::string(kSplitters) + '"' + delimiter;
   std::string record;

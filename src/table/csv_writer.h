@@ -14,4 +14,7 @@ inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 // a formula in a spreadsheet. Beside semicolons, numbers have a decimal comma.
 std::string csv_record(std::span<const Json> cells, char delimiter);
 
+// Takes out each apostrophe that csv_record may have put before a formula.
+std::string without_guards(std::string_view text);
+
 }  // namespace ratoon

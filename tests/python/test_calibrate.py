@@ -89,6 +89,16 @@ def test_labels_can_be_mended_without_the_model(fitted):
     assert json.loads(run.stdout)["rows"] == 3
 
 
+def test_labels_can_be_written_into_a_runs_own_table(desk):
+    texts = ["- my parcel is lost", "@support it's late", "See:\n=== log", "'quoted'"]
+    desk.write("in.csv", table(HEADER, [[text, TEAMS[0], "no", 0] for text in texts]))
+    for output in ("raw.jsonl", "out.csv"):
+        with_model(desk, "decide", "--batch", "in.csv", "--output", output)
+    assert "'- my parcel" in (desk.folder / "out.csv").read_text()
+    run = without_model(desk, "eval", "--answers", "raw.jsonl", "--batch", "out.csv")
+    assert json.loads(run.stdout)["rows"] == len(texts)
+
+
 def test_the_labelled_example_is_enough_to_calibrate(desk):
     run = with_model(desk, "calibrate", "--batch", EXAMPLES / "labelled.csv")
     assert list(json.loads(run.stdout)["questions"]) == list(QUESTIONS)
