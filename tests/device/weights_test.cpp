@@ -249,9 +249,10 @@ TEST_P(Formats, TwoDevicesMultiplyAtOnce) {
       return device->fetch_floats(out);
     });
   }
-  auto first = std::async(std::launch::async, runs[0]);
+  auto beside = std::async(std::launch::async, runs[0]);
   const Values second = runs[1]();
-  EXPECT_EQ(first.get(), runs[0]());
+  const Values first = beside.get();
+  EXPECT_EQ(first, runs[0]());
   EXPECT_EQ(second, runs[1]());
 }
 
