@@ -45,15 +45,15 @@ __device__ __forceinline__ void pin(float* sums) {
 #define RATOON_NAMES_64 \
   RATOON_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define RATOON_NAMES_72 RATOON_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71"
-#define RATOON_NAMES_96                                                                                   \
-  RATOON_NAMES_72                                                                                         \
-      ", %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, " \
-      "%91, %92, %93, %94, %95"
+#define RATOON_NAMES_96                                                                               \
+  RATOON_NAMES_72                                                                                     \
+  ", %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, " \
+  "%91, %92, %93, %94, %95"
 #define RATOON_NAMES_104 RATOON_NAMES_96 ", %96, %97, %98, %99, %100, %101, %102, %103"
-#define RATOON_NAMES_128                                                                                   \
-  RATOON_NAMES_104                                                                                         \
-      ", %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, " \
-      "%120, %121, %122, %123, %124, %125, %126, %127"
+#define RATOON_NAMES_128                                                                               \
+  RATOON_NAMES_104                                                                                     \
+  ", %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, %117, %118, %119, " \
+  "%120, %121, %122, %123, %124, %125, %126, %127"
 #define RATOON_FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define RATOON_SIXTEEN(i) RATOON_FOUR(i), RATOON_FOUR(i + 4), RATOON_FOUR(i + 8), RATOON_FOUR(i + 12)
 #define RATOON_SUMS_8 RATOON_FOUR(0), RATOON_FOUR(4)
