@@ -64,7 +64,8 @@ std::optional<Continuation> given_continuation(const ActArguments& arguments) {
 Actions load_and_infer(const ActArguments& arguments, const PolicyOutline& outline,
                        const Observation& observation, const InferOptions& options) {
   note_warnings(outline);
-  outline.processor->prepare(observation);
+  cpu::ThreadPool alone(1);
+  outline.processor->prepare(observation, alone);
   if (options.continuation) outline.processor->to_model(options.continuation->previous_actions, observation);
   PolicyRunner runner(outline, arguments.engine);
   announce(arguments.model, arguments.engine, runner.status());

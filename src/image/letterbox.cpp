@@ -12,6 +12,7 @@ namespace {
 // Where the picture goes in the square.
 struct Window {
   int height, width;
+  Band rows;  // to be written
   float* corner;
   std::size_t stride;
 
@@ -21,10 +22,10 @@ struct Window {
 float centred(float level) { return level / 255 * 2 - 1; }
 
 void resize_as_pillow(const Image& image, const Window& to) {
-  const Image resized = resample(image, to.height, to.width, Resampling::pillow_bilinear);
+  const Image resized = resample(image, to.height, to.width, Resampling::pillow_bilinear, to.rows);
   const std::size_t length = std::size_t{3} * to.width;
-  for (int y = 0; y < to.height; ++y) {
-    const std::uint8_t* row = &resized.pixels[y * length];
+  for (int y = to.rows.begin; y < to.rows.end; ++y) {
+    const std::uint8_t* row = &resized.pixels[(y - to.rows.begin) * length];
     std::transform(row, row + length, to.row(y), [](std::uint8_t level) { return centred(level); });
   }
 }
@@ -50,7 +51,7 @@ void resize_as_pytorch(const Image& image, const Window& to) {
   columns.reserve(to.width);
   for (int x = 0; x < to.width; ++x) columns.emplace_back(x, image.width, to.width);
   std::vector<float> mixed(std::size_t{3} * image.width);
-  for (int y = 0; y < to.height; ++y) {
+  for (int y = to.rows.begin; y < to.rows.end; ++y) {
     const Neighbours rows(y, image.height, to.height);
     const std::uint8_t* upper = &image.pixels[rows.before * mixed.size()];
     const std::uint8_t* lower = &image.pixels[rows.after * mixed.size()];
@@ -64,20 +65,28 @@ void resize_as_pytorch(const Image& image, const Window& to) {
 
 }  // namespace
 
-void letterbox(const Image& image, Letterbox kind, int side, std::span<float> out) {
+Letterbox::Letterbox(const Image& image, Kind kind, int side) : image_(image), kind_(kind), side_(side) {
   check_image(image);
   // The trainers truncate this quotient, which leaves some pictures a pixel short of the square.
   const double ratio = static_cast<double>(std::max(image.height, image.width)) / side;
-  const int height = static_cast<int>(image.height / ratio), width = static_cast<int>(image.width / ratio);
-  if (height == 0 || width == 0)
+  height_ = static_cast<int>(image.height / ratio);
+  width_ = static_cast<int>(image.width / ratio);
+  if (height_ == 0 || width_ == 0)
     fail("an image of {} by {} is too thin to fit a square of {}", image.width, image.height, side);
+}
 
-  std::ranges::fill(out, kind == Letterbox::lerobot_0_4 ? -3.0F : -1.0F);
-  const std::size_t stride = std::size_t{3} * side;
-  const Window window{height, width, &out[(side - height) / 2 * stride + (side - width) / 2 * std::size_t{3}],
-                      stride};
+void Letterbox::fill(std::span<float> square, int band, int bands) const {
+  const std::size_t stride = std::size_t{3} * side_;
+  const std::size_t top = (side_ - height_) / 2, left = (side_ - width_) / 2;
+  // The bands share the picture evenly, and the outer two have the border above and below it.
+  const Band rows{height_ * band / bands, height_ * (band + 1) / bands};
+  const std::size_t begin = band == 0 ? 0 : top + rows.begin;
+  const std::size_t end = band == bands - 1 ? side_ : top + rows.end;
+  const Window window{height_, width_, rows, &square[top * stride + 3 * left], stride};
   vectorised([&] {
-    kind == Letterbox::openpi ? resize_as_pillow(image, window) : resize_as_pytorch(image, window);
+    std::ranges::fill(square.subspan(begin * stride, (end - begin) * stride),
+                      kind_ == Kind::lerobot_0_4 ? -3.0F : -1.0F);
+    kind_ == Kind::openpi ? resize_as_pillow(image_, window) : resize_as_pytorch(image_, window);
   });
 }
 

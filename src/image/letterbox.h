@@ -7,14 +7,27 @@
 
 namespace ratoon {
 
-enum class Letterbox {
-  openpi,       // Pillow's antialiased bilinear filter on bytes, on black
-  lerobot,      // PyTorch's bilinear filter on floats, without antialiasing, on black
-  lerobot_0_4,  // the same, but on a border of -3
-};
+class Letterbox {
+ public:
+  enum class Kind {
+    openpi,       // Pillow's antialiased bilinear filter on bytes, on black
+    lerobot,      // PyTorch's bilinear filter on floats, without antialiasing, on black
+    lerobot_0_4,  // the same, but on a border of -3
+  };
 
-// Fills `out` with side x side pixels of red, green and blue, from -1 to 1. Throws InputError if the image's
-// size and pixels disagree, or if it is so thin that nothing of it would be left.
-void letterbox(const Image& image, Letterbox kind, int side, std::span<float> out);
+  // Throws InputError if the image's size and pixels disagree, or if it is so thin that nothing of it would
+  // be left. The image must outlive this.
+  Letterbox(const Image& image, Kind kind, int side);
+
+  // The square has side x side pixels of red, green and blue, from -1 to 1. Threads may share the work by
+  // filling a band of its rows each, which changes no value.
+  void fill(std::span<float> square, int band = 0, int bands = 1) const;
+
+ private:
+  const Image& image_;
+  Kind kind_;
+  int side_;
+  int height_, width_;  // of the picture in the square
+};
 
 }  // namespace ratoon

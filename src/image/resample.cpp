@@ -61,15 +61,14 @@ struct Filter {
 
 constexpr std::size_t kLanes = 32;
 
-// One output of `filter` in each of kLanes bytes, where an input's lie `stride` after those of the one
-// before.
+// One output of `filter` in each of kLanes bytes. `in` has those of its first input, and each other's lie
+// `stride` further on.
 void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int output, std::uint8_t* out) {
   // Each of a word's bytes has a sum of its own, so nothing moves between lanes.
   using Words = std::uint32_t __attribute__((vector_size(kLanes)));
   using Sums = std::int32_t __attribute__((vector_size(kLanes)));
   std::array<Sums, 4> sums{};
   const std::int32_t* weights = &filter.weights[std::size_t{1} * output * filter.taps];
-  in += filter.firsts[output] * stride;
   for (int tap = 0; tap < filter.taps; ++tap) {
     Sums levels;
     std::memcpy(&levels, in + tap * stride, kLanes);
@@ -83,43 +82,49 @@ void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int
   std::memcpy(out, &levels, kLanes);
 }
 
-// Lanes run down a band of rows, with a word for each pixel, so that they all share a weight. The fourth byte
+// Lanes run down some rows, with a word for each pixel, so that they all share a weight. The fourth byte
 // of a word is a neighbour's, so rows of `out` need one to spare.
-void narrow_rows(const Image& image, const Filter& across, std::uint8_t* out, std::size_t stride) {
-  constexpr int kBand = kLanes / 4;
+void narrow_rows(const Image& image, Band band, const Filter& across, std::uint8_t* out, std::size_t stride) {
+  constexpr int kRows = kLanes / 4;
   const std::size_t width = image.width, outputs = across.firsts.size();
   std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes);
   std::uint8_t* const turned = inputs.data();
   std::uint8_t* const blended = results.data();
-  for (int top = 0; top < image.height; top += kBand) {
-    const std::size_t rows = std::min(kBand, image.height - top);
+  for (int top = band.begin; top < band.end; top += kRows, out += kRows * stride) {
+    const std::size_t rows = std::min(kRows, band.end - top);
     for (std::size_t y = 0; y < rows; ++y) {
       const std::uint8_t* row = &image.pixels[3 * (top + y) * width];
       for (std::size_t x = 0; x + 1 < width; ++x) std::memcpy(turned + x * kLanes + 4 * y, row + 3 * x, 4);
       std::memcpy(turned + (width - 1) * kLanes + 4 * y, row + 3 * (width - 1), 3);
     }
     for (std::size_t x = 0; x < outputs; ++x)
-      blend(turned, kLanes, across, static_cast<int>(x), blended + x * kLanes);
+      blend(turned + across.firsts[x] * kLanes, kLanes, across, static_cast<int>(x), blended + x * kLanes);
     for (std::size_t y = 0; y < rows; ++y) {
       for (std::size_t x = 0; x < outputs; ++x)
-        std::memcpy(out + (top + y) * stride + 3 * x, blended + x * kLanes + 4 * y, 4);
+        std::memcpy(out + y * stride + 3 * x, blended + x * kLanes + 4 * y, 4);
     }
   }
 }
 
 }  // namespace
 
-Image resample(const Image& image, int height, int width, Resampling kind) {
-  if (height == image.height && width == image.width) return image;
-  const Filter across(image.width, width, kind), down(image.height, height, kind);
+Image resample(const Image& image, int height, int width, Resampling kind, Band rows) {
   const std::size_t length = std::size_t{3} * width, stride = round_up(length + 1, kLanes);
-  std::vector<std::uint8_t> narrow(image.height * stride), row(stride);
-  Image out{height, width, std::vector<std::uint8_t>(height * length)};
+  Image out{rows.end - rows.begin, width, std::vector<std::uint8_t>((rows.end - rows.begin) * length)};
+  if (out.pixels.empty()) return out;
+  if (height == image.height && width == image.width) {
+    std::memcpy(out.pixels.data(), &image.pixels[rows.begin * length], out.pixels.size());
+    return out;
+  }
+  const Filter across(image.width, width, kind), down(image.height, height, kind);
+  const Band read{down.firsts[rows.begin], down.firsts[rows.end - 1] + down.taps};
+  std::vector<std::uint8_t> narrow((read.end - read.begin) * stride), row(stride);
   vectorised([&] {
-    narrow_rows(image, across, narrow.data(), stride);
-    for (int y = 0; y < height; ++y) {
-      for (std::size_t x = 0; x < length; x += kLanes) blend(&narrow[x], stride, down, y, &row[x]);
-      std::memcpy(&out.pixels[y * length], row.data(), length);
+    narrow_rows(image, read, across, narrow.data(), stride);
+    for (int y = rows.begin; y < rows.end; ++y) {
+      const std::uint8_t* first = &narrow[(down.firsts[y] - read.begin) * stride];
+      for (std::size_t x = 0; x < length; x += kLanes) blend(first + x, stride, down, y, &row[x]);
+      std::memcpy(&out.pixels[(y - rows.begin) * length], row.data(), length);
     }
   });
   return out;

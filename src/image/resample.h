@@ -9,7 +9,17 @@ namespace ratoon {
 // Each is antialiased.
 enum class Resampling { pillow_bilinear, pillow_bicubic, pytorch_bicubic };
 
-Image resample(const Image& image, int height, int width, Resampling kind);
+// Rows, up to but without `end`.
+struct Band {
+  int begin, end;
+};
+
+// Gives only these rows of the result.
+Image resample(const Image& image, int height, int width, Resampling kind, Band rows);
+
+inline Image resample(const Image& image, int height, int width, Resampling kind) {
+  return resample(image, height, width, kind, {0, height});
+}
 
 // As OpenCV's INTER_AREA.
 Image resize_by_area(const Image& image, int height, int width);

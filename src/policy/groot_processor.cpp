@@ -69,23 +69,27 @@ class GrootProcessor final : public Processor {
     return spreads;
   }
 
-  PolicyInput prepare(const Observation& observation) const override {
+  PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const override {
     const std::vector<const Image*> frames = r_.keys.views_of(observation.images);
     PolicyInput input{.views = c_.views, .state = model_state(observation.state)};
     const std::string& task = observation.prompt.empty() ? default_prompt_ : observation.prompt;
     if (task.empty()) fail("prompt: the task is missing, and the policy has no default{}", r_.keys.advice);
     input.places.resize(frames.size());
     writer_.write(task, input);
-    for (std::size_t i = 0; i < frames.size(); ++i) {
+    std::vector<Image> views(frames.size());
+    threads.run(static_cast<int>(frames.size()), [&](int i, int /*thread*/) {
       try {
-        const Image view = groot_view(*frames[i], r_.frames, c_);
-        input.places[i].height = view.height / c_.vision.token_side();
-        input.places[i].width = view.width / c_.vision.token_side();
-        const auto added = input.pixels.insert(input.pixels.end(), view.pixels.begin(), view.pixels.end());
-        std::for_each(added, input.pixels.end(), [](float& level) { level = (level - 127.5F) / 127.5F; });
+        views[i] = groot_view(*frames[i], r_.frames, c_);
       } catch (const InputError& error) {
         fail("{}: {}", r_.keys.cameras[i].key, error.what());
       }
+    });
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      const Image& view = views[i];
+      input.places[i].height = view.height / c_.vision.token_side();
+      input.places[i].width = view.width / c_.vision.token_side();
+      const auto added = input.pixels.insert(input.pixels.end(), view.pixels.begin(), view.pixels.end());
+      std::for_each(added, input.pixels.end(), [](float& level) { level = (level - 127.5F) / 127.5F; });
     }
     return input;
   }

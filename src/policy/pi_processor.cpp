@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
-#include <future>
 #include <utility>
 
 #include "core/error.h"
@@ -78,14 +77,14 @@ class PiProcessor final : public Processor {
     return spreads;
   }
 
-  PolicyInput prepare(const Observation& observation) const override {
+  PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const override {
     const std::vector<const Image*> views = r_.keys.views_of(observation.images);
     const std::vector<double> state = normalised(model_state(observation), r_.state, "state");
     PolicyInput input{
         .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
         .state = {state.begin(), state.end()}};
     input.state.resize(r_.config.state_width);
-    resize_views(views, input);
+    resize_views(views, threads, input);
     return input;
   }
 
@@ -117,35 +116,33 @@ class PiProcessor final : public Processor {
   }
 
  private:
-  // Each frame but the first gets a thread, since resizing is most of what a robot waits for beside the
-  // model.
-  void resize_views(const std::vector<const Image*>& views, PolicyInput& input) const {
+  void resize_views(const std::vector<const Image*>& views, cpu::ThreadPool& threads,
+                    PolicyInput& input) const {
+    using Kind = Letterbox::Kind;
+    const Kind kind = r_.trainer == Trainer::openpi ? Kind::openpi
+                      : r_.lerobot_0_4              ? Kind::lerobot_0_4
+                                                    : Kind::lerobot;
     const int side = r_.config.vision.side;
-    const std::size_t length = std::size_t{3} * side * side;
-    const Letterbox lerobot = r_.lerobot_0_4 ? Letterbox::lerobot_0_4 : Letterbox::lerobot;
-    const auto resize = [&](std::size_t i, std::span<float> out) {
-      try {
-        letterbox(*views[i], r_.trainer == Trainer::openpi ? Letterbox::openpi : lerobot, side, out);
-      } catch (const InputError& error) {
-        fail("{}: {}", r_.keys.cameras[i].key, error.what());
-      }
-    };
-    input.pixels.assign(length * r_.config.max_views, -1);
-    std::vector<std::future<void>> tasks;
+    std::vector<std::pair<Letterbox, int>> frames;  // each with its view
     for (std::size_t place = 0, next = 0; std::cmp_less(place, r_.config.max_views); ++place) {
       if (place < r_.is_black.size() && r_.is_black[place]) {
         ++input.views;
         continue;
       }
       const std::size_t i = next++;
-      if (views[i] == nullptr) continue;
-      const bool is_worth_a_thread = !tasks.empty() && views[i]->pixels.size() > length;
-      tasks.push_back(
-          std::async(is_worth_a_thread ? std::launch::async | std::launch::deferred : std::launch::deferred,
-                     resize, i, std::span(input.pixels).subspan(length * input.views++, length)));
+      try {
+        if (views[i] != nullptr) frames.emplace_back(Letterbox(*views[i], kind, side), input.views++);
+      } catch (const InputError& error) {
+        fail("{}: {}", r_.keys.cameras[i].key, error.what());
+      }
     }
-    for (std::future<void>& task : tasks) task.get();
-    input.pixels.resize(length * input.views);
+    const std::size_t length = std::size_t{3} * side * side;
+    input.pixels.assign(length * input.views, -1);
+    const int count = static_cast<int>(frames.size()), bands = std::max(threads.size() / count, 1);
+    threads.run(count * bands, [&](int task, int /*thread*/) {
+      const auto& [letterbox, view] = frames[task / bands];
+      letterbox.fill(std::span(input.pixels).subspan(length * view, length), task % bands, bands);
+    });
   }
 
   std::vector<double> model_state(const Observation& observation) const {

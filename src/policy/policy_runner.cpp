@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/interrupt.h"
 #include "core/stopwatch.h"
+#include "device/cpu/machine.h"
 #include "engine/engine.h"
 
 namespace ratoon {
@@ -24,6 +25,14 @@ PolicyRunner::PolicyRunner(PolicyOutline outline, const EngineOptions& options)
   check_policy_engine(options);
   model_ = outline_.family->load(*outline_.weights, options);
   status_ = model_->status();
+  // More would take longer to wake than they would save.
+  constexpr int kMostResizers = 12;
+  resizers_.emplace(std::min(options.threads > 0 ? options.threads : cpu::usable_cores(), kMostResizers));
+}
+
+PolicyInput PolicyRunner::prepare(const Observation& observation) {
+  const auto lock = wait_for_turn(resizing_);
+  return outline_.processor->prepare(observation, *resizers_);
 }
 
 GraphStats PolicyRunner::graph_stats() const {
@@ -43,7 +52,7 @@ std::vector<float> PolicyRunner::run_model(const PolicyInput& input, const FlowP
 Inference PolicyRunner::infer(const Observation& observation, const InferOptions& options,
                               PolicyTrace* trace) {
   const Processor& processor = *outline_.processor;
-  const PolicyInput input = processor.prepare(observation);
+  const PolicyInput input = prepare(observation);
   const FlowPath path = outline_.family->path(options, processor, observation);
   const Stopwatch watch;
   const std::vector<float> chunk = run_model(input, path, trace);

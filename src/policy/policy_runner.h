@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "policy/policy_outline.h"
 
@@ -22,16 +23,20 @@ class PolicyRunner {
   GraphStats graph_stats() const;
   Device& device() const { return model_->device(); }
 
-  // As Policy::infer. Preparing an observation does not wait for another thread's turn.
+  // As Policy::infer. Preparing an observation does not wait for another thread's inference.
   Inference infer(const Observation& observation, const InferOptions& options, PolicyTrace* trace = nullptr);
   // The model alone, for benchmarks and tests. Nothing is checked.
   std::vector<float> run_model(const PolicyInput& input, const FlowPath& path, PolicyTrace* trace = nullptr);
 
  private:
+  PolicyInput prepare(const Observation& observation);
+
   PolicyOutline outline_;
   std::unique_ptr<PolicyModel> model_;
   EngineStatus status_;
   mutable std::timed_mutex turn_;
+  std::optional<cpu::ThreadPool> resizers_;
+  std::timed_mutex resizing_;
 };
 
 }  // namespace ratoon

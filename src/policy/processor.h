@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "device/cpu/thread_pool.h"
 #include "models/policy_input.h"
 #include "ratoon/policy.h"
 
@@ -47,8 +48,8 @@ class Processor {
   virtual std::vector<double> action_spreads() const = 0;
 
   // Throws InputError for a missing or unknown camera, a state of another length or not finite, and a prompt
-  // that is absent or too long.
-  virtual PolicyInput prepare(const Observation& observation) const = 0;
+  // that is absent or too long. `threads` resize the frames.
+  virtual PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const = 0;
   // `chunk` has rows of the model's action_width.
   virtual Actions to_robot(std::span<const float> chunk, const Observation& observation) const = 0;
   // The inverse, with zeros for padding. Deltas are taken from this observation's state. Throws InputError

@@ -36,7 +36,7 @@ def probe(build, tmp_path):
         if done.returncode:
             assert done.returncode == 1
             return done.stderr
-        if len(kind) == 1:
+        if len(kind) == 2:
             return np.fromfile(tmp_path / "out", np.float32).reshape(224, 224, 3)
         return np.fromfile(tmp_path / "out", np.uint8).reshape(*map(int, done.stdout.split()), 3)
 
@@ -96,15 +96,16 @@ def test_other_files_are_refused(probe, tmp_path):
     path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
     assert "is 900000 by 900000" in probe(path)
     Image.new("RGB", (500, 2)).save(path)
-    assert "too thin" in probe(path, "openpi")
+    assert "too thin" in probe(path, "openpi", "1")
 
 
+@pytest.mark.parametrize("bands", ["1", "5"])
 @pytest.mark.parametrize("size", SIZES, ids=str)
-def test_letterboxes(probe, tmp_path, size):
+def test_letterboxes(probe, tmp_path, size, bands):
     frame = seeded_frame("letterbox", *size)
     Image.fromarray(frame).save(path := tmp_path / "a.png", compress_level=0)
     np.testing.assert_array_equal(
-        np.round((probe(path, "openpi") + 1) * 127.5), resize_with_pad(frame, 224, 224)
+        np.round((probe(path, "openpi", bands) + 1) * 127.5), resize_with_pad(frame, 224, 224)
     )
 
     height, width = (int(length / (max(size) / 224)) for length in size)
@@ -114,7 +115,7 @@ def test_letterboxes(probe, tmp_path, size):
         wanted = np.full((224, 224, 3), border, np.float32)
         wanted[(224 - height) // 2 :, (224 - width) // 2 :][:height, :width] = small * 2 - 1
         # A position near 2,000 has a float32 step of 1e-4.
-        np.testing.assert_allclose(probe(path, kind), wanted, atol=3e-4)
+        np.testing.assert_allclose(probe(path, kind, bands), wanted, atol=3e-4)
 
 
 def resized(probe, tmp_path, frame, kind, size):

@@ -70,11 +70,15 @@ void ThreadPool::take_tasks(int thread) {
   for (int left = unclaimed_; left > 0; left = unclaimed_) {
     // Only a claim makes task_ and count_ safe to read: `run` cannot return before that task ends.
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+    const int index = count_ - left;
     try {
-      (*task_)(count_ - left, thread);
+      (*task_)(index, thread);
     } catch (...) {
       const std::lock_guard lock(mutex_);
-      error_ = std::current_exception();
+      if (!error_ || index < failed_task_) {
+        error_ = std::current_exception();
+        failed_task_ = index;
+      }
     }
     --unfinished_;
   }

@@ -23,7 +23,7 @@ class ThreadPool {
 
   int size() const { return static_cast<int>(workers_.size()) + 1; }
 
-  // Starts the tasks in order, and rethrows an exception of theirs once all have ended.
+  // Starts the tasks in order, and once all have ended rethrows the exception of the earliest that threw.
   void run(int count, const Task& task);
 
  private:
@@ -40,6 +40,7 @@ class ThreadPool {
   std::condition_variable wake_;
   bool stopping_ = false;
   std::exception_ptr error_;
+  int failed_task_ = 0;
   std::vector<std::thread> workers_;
 };
 

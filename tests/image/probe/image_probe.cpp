@@ -1,4 +1,4 @@
-// image_probe FILE OUT [openpi|lerobot|lerobot_0_4]
+// image_probe FILE OUT [openpi|lerobot|lerobot_0_4 BANDS]
 // Prints an image's height and width, and writes its bytes to OUT, or as float32 its letterbox of 224.
 // image_probe FILE OUT area|pillow_bicubic|pytorch_bicubic HEIGHT WIDTH resizes it first.
 
@@ -12,7 +12,7 @@
 #include "image/resample.h"
 
 int main(int argc, char** argv) try {
-  using ratoon::Letterbox;
+  using Kind = ratoon::Letterbox::Kind;
   const std::vector<std::string> arguments(argv, argv + argc);
   ratoon::Image image = ratoon::load_image(arguments.at(1));
   if (argc == 6) {
@@ -23,12 +23,13 @@ int main(int argc, char** argv) try {
                                    : ratoon::resample(image, height, width, cubic);
   }
   std::string bytes(image.pixels.begin(), image.pixels.end());
-  if (argc == 4) {
-    const std::map<std::string, Letterbox> kinds{{"openpi", Letterbox::openpi},
-                                                 {"lerobot", Letterbox::lerobot},
-                                                 {"lerobot_0_4", Letterbox::lerobot_0_4}};
+  if (argc == 5) {
+    const std::map<std::string, Kind> kinds{
+        {"openpi", Kind::openpi}, {"lerobot", Kind::lerobot}, {"lerobot_0_4", Kind::lerobot_0_4}};
     std::vector<float> square(std::size_t{3} * 224 * 224);
-    ratoon::letterbox(image, kinds.at(arguments[3]), 224, square);
+    const ratoon::Letterbox letterbox(image, kinds.at(arguments[3]), 224);
+    for (int bands = std::stoi(arguments[4]), band = 0; band < bands; ++band)
+      letterbox.fill(square, band, bands);
     bytes.assign(reinterpret_cast<const char*>(square.data()), square.size() * sizeof(float));
   }
   ratoon::write_file(arguments.at(2), bytes);
