@@ -40,9 +40,10 @@ std::pair<Actions, std::string> infer_actions(const HeldPolicy& held, const nb::
   const PolicyRequest request = request_of(values);
   const WithoutGil released;
   Policy& policy = held.get();
-  const Observation observation = observation_of(request, request_keys(held));
+  const ObservationView observation = observation_of(request, request_keys(held));
   const InferOptions options = infer_options_of(request, policy.noise_length(), policy.noise_size());
-  return {policy.infer(observation, options).actions, unread_warning(request, request_keys(held))};
+  return {PolicyRunner::of(policy).infer(observation, options).actions,
+          unread_warning(request, request_keys(held))};
 }
 
 nb::dict cameras(const HeldPolicy& held) {

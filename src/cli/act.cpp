@@ -62,7 +62,7 @@ std::optional<Continuation> given_continuation(const ActArguments& arguments) {
 
 // The weights come last, so that bad input is refused without the wait for them.
 Actions load_and_infer(const ActArguments& arguments, const PolicyOutline& outline,
-                       const Observation& observation, const InferOptions& options) {
+                       const ObservationView& observation, const InferOptions& options) {
   note_warnings(outline);
   cpu::ThreadPool alone(1);
   outline.processor->prepare(observation, alone);
@@ -81,7 +81,9 @@ void act_on_flags(const ActArguments& arguments) {
   const PolicyOutline outline = PolicyOutline::read(arguments.model, arguments.policy, arguments.checkpoint);
   const PolicyShape shape = outline.family->shape();
   if (noise) options.noise = noise_of(noise->view(), arguments.noise, shape.noise_length(), shape.noise_size);
-  print(Json{{"actions", load_and_infer(arguments, outline, observation, options)}}.dump() + "\n");
+  print(Json{{"actions", load_and_infer(arguments, outline, ObservationView::of(observation), options)}}
+            .dump() +
+        "\n");
 }
 
 void act_on_recording(const ActArguments& arguments) {

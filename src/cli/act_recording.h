@@ -10,11 +10,11 @@
 namespace ratoon {
 
 struct RecordedInference {
-  Observation observation;
+  ObservationView observation;
   InferOptions options;
   Actions actions;
 
-  // `arrays` are those of `file`. Throws InputError unless they suit the policy.
+  // `arrays` are those of `file`, and must outlive this. Throws InputError unless they suit the policy.
   static RecordedInference of(const std::map<std::string, StoredArray>& arrays, const std::string& file,
                               const PolicyOutline& policy);
 };

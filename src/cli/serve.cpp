@@ -87,18 +87,19 @@ void serve_robot_policy(const ServeArguments& arguments, const ServeOptions& opt
     const PolicyOutline& outline = runner->outline();
     note_warnings(outline);
     const PolicyShape shape = outline.family->shape();
-    return ServedPolicy{
-        .name = outline.name,
-        .keys = outline.processor->keys(),
-        .chunk_length = shape.chunk_length,
-        .action_size = outline.processor->action_size(),
-        .noise_size = shape.noise_size,
-        .image_size = shape.image_side,
-        .default_prompt = arguments.policy.default_prompt,
-        .reset_pose = outline.reset_pose,
-        .noise_length = shape.noise_length(),
-        .modalities = outline.modalities,
-        .infer = [&](const Observation& seen, const InferOptions& how) { return runner->infer(seen, how); }};
+    return ServedPolicy{.name = outline.name,
+                        .keys = outline.processor->keys(),
+                        .chunk_length = shape.chunk_length,
+                        .action_size = outline.processor->action_size(),
+                        .noise_size = shape.noise_size,
+                        .image_size = shape.image_side,
+                        .default_prompt = arguments.policy.default_prompt,
+                        .reset_pose = outline.reset_pose,
+                        .noise_length = shape.noise_length(),
+                        .modalities = outline.modalities,
+                        .infer = [&](const ObservationView& seen, const InferOptions& how) {
+                          return runner->infer(seen, how);
+                        }};
   };
   const auto on_ready = [&](const std::string& url, const BodyLimits& bodies) {
     announce(reply.model, reply.engine, runner->status());

@@ -17,7 +17,7 @@ std::vector<float> zero_floats(int count) { return std::vector<float>(count); }
 PolicyWorkload pi_workload(const PiConfig& c) {
   const int chunk = c.chunk_length * c.action_width;
   return {pi_family(c),
-          {c.max_views, zero_floats(3 * c.max_views * c.vision.side * c.vision.side),
+          {c.max_views, Unfilled<float>(std::size_t{3} * c.max_views * c.vision.side * c.vision.side, 0),
            std::vector<Token>(c.max_tokens), zero_floats(c.state_width)},
           {zero_floats(chunk), zero_floats(chunk), zero_floats(c.steps * c.chunk_length)}};
 }
@@ -27,7 +27,7 @@ PolicyWorkload groot_workload(const GrootConfig& c, int side) {
   const int pixels = side * c.vision.token_side();
   return {groot_family(c, c.horizon),
           {1,
-           zero_floats(3 * pixels * pixels),
+           Unfilled<float>(std::size_t{3} * pixels * pixels, 0),
            std::vector<Token>(c.max_tokens),
            zero_floats(c.state_width),
            {{side, side, 4}}},
@@ -65,8 +65,9 @@ std::vector<double> PolicyWorkload::measure(PolicyRunner& runner, int runs) cons
   FlowPath start = path;
   std::vector<double> times;
   for (int run = runner.device().is_gpu() ? -3 : -1; run < runs; ++run) {
-    for (std::vector<float>* values : {&given.pixels, &given.state, &start.noise}) {
-      for (float& value : *values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+    for (const std::span<float> values :
+         {std::span(given.pixels), std::span(given.state), std::span(start.noise)}) {
+      for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
     }
     for (Token& token : given.tokens) token = static_cast<Token>(random() % kWords);
     const Stopwatch watch;

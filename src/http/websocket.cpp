@@ -86,7 +86,7 @@ struct WebSocket::Impl {
   std::chrono::milliseconds time_limit;
   std::size_t size_limit;
   // Messages land here, and are unmasked in place. It is kept, since fresh pages cost more than a copy.
-  std::vector<char> room;
+  std::shared_ptr<std::vector<char>> room = std::make_shared<std::vector<char>>();
   Body charge;  // for the room
 };
 
@@ -111,32 +111,34 @@ void WebSocket::Impl::accept(const RequestHead& head, const Headers& headers) {
 
 std::optional<WebSocket::Message> WebSocket::Impl::read() {
   link.deadline = Clock::time_point::max();
-  if (room.empty()) grow();
-  Clock::time_point start;
-  std::size_t size = 0;
-  do {
-    if (size == room.size() && size <= size_limit) grow();
+  // The wait is for one byte, since the last message may be in use until then.
+  char first = 0;
+  error_code error;
+  std::size_t size = stream.read_some(asio::buffer(&first, 1), error);
+  if (error) return std::nullopt;
+  const Clock::time_point start = Clock::now();
+  link.deadline = start + time_limit;
+  if (room.use_count() > 1) room = std::make_shared<std::vector<char>>(room->size());
+  if (room->empty()) grow();
+  room->front() = first;
+  while (!stream.is_message_done()) {
+    if (size == room->size() && size <= size_limit) grow();
     // A client that is still sending hears nothing, so too large a message is read to its end.
     const std::size_t offset = size > size_limit ? 0 : size;
-    error_code error;
-    size += stream.read_some(asio::buffer(room.data() + offset, room.size() - offset), error);
+    size += stream.read_some(asio::buffer(room->data() + offset, room->size() - offset), error);
     if (error) return std::nullopt;
-    if (link.deadline == Clock::time_point::max()) {
-      start = Clock::now();
-      link.deadline = start + time_limit;
-    }
-  } while (!stream.is_message_done());
+  }
   if (size > size_limit) {
     refuse(413, "a message may have at most {} bytes, got {}; see --max-body-mb", size_limit, size);
   }
   if (stream.got_text()) refuse(400, "a message must be binary, got text");
-  return Message{{room.data(), size}, start};
+  return Message{{room->data(), size}, room, start};
 }
 
 void WebSocket::Impl::grow() {
-  const std::size_t size = std::min(std::max(2 * room.size(), kFirstRoom), size_limit + 1);
-  charge.reserve_memory((size - room.size()) * kMessageGrowth);
-  room.resize(size);
+  const std::size_t size = std::min(std::max(2 * room->size(), kFirstRoom), size_limit + 1);
+  charge.reserve_memory((size - room->size()) * kMessageGrowth);
+  room->resize(size);
 }
 
 void WebSocket::Impl::write(std::string_view bytes, bool is_binary) {

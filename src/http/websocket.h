@@ -17,7 +17,8 @@ class WebSocket {
   enum class Close : std::uint16_t { going_away = 1001, error = 1011 };
 
   struct Message {
-    std::string_view bytes;  // until the next message is read
+    std::string_view bytes;
+    std::shared_ptr<const void> keeper;  // of the bytes; only the socket's thread may copy or drop it
     Clock::time_point start;
   };
 

@@ -21,8 +21,8 @@ struct Window {
 
 float centred(float level) { return level / 255 * 2 - 1; }
 
-void resize_as_pillow(const Image& image, const Window& to) {
-  const Image resized = resample(image, to.height, to.width, Resampling::pillow_bilinear, to.rows);
+void resize_as_pillow(const Frame& frame, const Window& to) {
+  const Image resized = resample(frame, to.height, to.width, Resampling::pillow_bilinear, to.rows);
   const std::size_t length = std::size_t{3} * to.width;
   for (int y = to.rows.begin; y < to.rows.end; ++y) {
     const std::uint8_t* row = &resized.pixels[(y - to.rows.begin) * length];
@@ -46,15 +46,16 @@ struct Neighbours {
   float mix(float first, float second) const { return first + share * (second - first); }
 };
 
-void resize_as_pytorch(const Image& image, const Window& to) {
+void resize_as_pytorch(const Frame& frame, const Window& to) {
   std::vector<Neighbours> columns;
   columns.reserve(to.width);
-  for (int x = 0; x < to.width; ++x) columns.emplace_back(x, image.width, to.width);
-  std::vector<float> mixed(std::size_t{3} * image.width);
+  for (int x = 0; x < to.width; ++x) columns.emplace_back(x, frame.width, to.width);
+  std::vector<float> mixed(std::size_t{3} * frame.width);
+  std::vector<std::uint8_t> spare(2 * mixed.size());
   for (int y = to.rows.begin; y < to.rows.end; ++y) {
-    const Neighbours rows(y, image.height, to.height);
-    const std::uint8_t* upper = &image.pixels[rows.before * mixed.size()];
-    const std::uint8_t* lower = &image.pixels[rows.after * mixed.size()];
+    const Neighbours rows(y, frame.height, to.height);
+    const std::uint8_t* upper = frame.row(rows.before, spare.data());
+    const std::uint8_t* lower = frame.row(rows.after, &spare[mixed.size()]);
     for (std::size_t i = 0; i < mixed.size(); ++i) mixed[i] = centred(rows.mix(upper[i], lower[i]));
     for (float* out = to.row(y); const Neighbours& column : columns) {
       for (int colour = 0; colour < 3; ++colour)
@@ -65,14 +66,14 @@ void resize_as_pytorch(const Image& image, const Window& to) {
 
 }  // namespace
 
-Letterbox::Letterbox(const Image& image, Kind kind, int side) : image_(image), kind_(kind), side_(side) {
-  check_image(image);
+Letterbox::Letterbox(const Frame& frame, Kind kind, int side) : frame_(frame), kind_(kind), side_(side) {
+  frame.check();
   // The trainers truncate this quotient, which leaves some pictures a pixel short of the square.
-  const double ratio = static_cast<double>(std::max(image.height, image.width)) / side;
-  height_ = static_cast<int>(image.height / ratio);
-  width_ = static_cast<int>(image.width / ratio);
+  const double ratio = static_cast<double>(std::max(frame.height, frame.width)) / side;
+  height_ = static_cast<int>(frame.height / ratio);
+  width_ = static_cast<int>(frame.width / ratio);
   if (height_ == 0 || width_ == 0)
-    fail("an image of {} by {} is too thin to fit a square of {}", image.width, image.height, side);
+    fail("an image of {} by {} is too thin to fit a square of {}", frame.width, frame.height, side);
 }
 
 void Letterbox::fill(std::span<float> square, int band, int bands) const {
@@ -86,7 +87,7 @@ void Letterbox::fill(std::span<float> square, int band, int bands) const {
   vectorised([&] {
     std::ranges::fill(square.subspan(begin * stride, (end - begin) * stride),
                       kind_ == Kind::lerobot_0_4 ? -3.0F : -1.0F);
-    kind_ == Kind::openpi ? resize_as_pillow(image_, window) : resize_as_pytorch(image_, window);
+    kind_ == Kind::openpi ? resize_as_pillow(frame_, window) : resize_as_pytorch(frame_, window);
   });
 }
 

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "ratoon/image.h"
+#include "image/frame.h"
 
 namespace ratoon {
 
@@ -15,16 +15,16 @@ class Letterbox {
     lerobot_0_4,  // the same, but on a border of -3
   };
 
-  // Throws InputError if the image's size and pixels disagree, or if it is so thin that nothing of it would
-  // be left. The image must outlive this.
-  Letterbox(const Image& image, Kind kind, int side);
+  // Throws InputError if the frame's size and pixels disagree, or if it is so thin that nothing of it would
+  // be left. The frame's bytes must outlive this.
+  Letterbox(const Frame& frame, Kind kind, int side);
 
   // The square has side x side pixels of red, green and blue, from -1 to 1. Threads may share the work by
   // filling a band of its rows each, which changes no value.
   void fill(std::span<float> square, int band = 0, int bands = 1) const;
 
  private:
-  const Image& image_;
+  Frame frame_;
   Kind kind_;
   int side_;
   int height_, width_;  // of the picture in the square

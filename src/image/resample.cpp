@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/error.h"
 #include "core/tensor.h"
 #include "image/vectorised.h"
 
@@ -84,16 +83,16 @@ void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int
 
 // Lanes run down some rows, with a word for each pixel, so that they all share a weight. The fourth byte
 // of a word is a neighbour's, so rows of `out` need one to spare.
-void narrow_rows(const Image& image, Band band, const Filter& across, std::uint8_t* out, std::size_t stride) {
+void narrow_rows(const Frame& frame, Band band, const Filter& across, std::uint8_t* out, std::size_t stride) {
   constexpr int kRows = kLanes / 4;
-  const std::size_t width = image.width, outputs = across.firsts.size();
-  std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes);
+  const std::size_t width = frame.width, outputs = across.firsts.size();
+  std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes), spare(3 * width);
   std::uint8_t* const turned = inputs.data();
   std::uint8_t* const blended = results.data();
   for (int top = band.begin; top < band.end; top += kRows, out += kRows * stride) {
     const std::size_t rows = std::min(kRows, band.end - top);
     for (std::size_t y = 0; y < rows; ++y) {
-      const std::uint8_t* row = &image.pixels[3 * (top + y) * width];
+      const std::uint8_t* row = frame.row(top + y, spare.data());
       for (std::size_t x = 0; x + 1 < width; ++x) std::memcpy(turned + x * kLanes + 4 * y, row + 3 * x, 4);
       std::memcpy(turned + (width - 1) * kLanes + 4 * y, row + 3 * (width - 1), 3);
     }
@@ -108,19 +107,22 @@ void narrow_rows(const Image& image, Band band, const Filter& across, std::uint8
 
 }  // namespace
 
-Image resample(const Image& image, int height, int width, Resampling kind, Band rows) {
+Image resample(const Frame& frame, int height, int width, Resampling kind, Band rows) {
   const std::size_t length = std::size_t{3} * width, stride = round_up(length + 1, kLanes);
   Image out{rows.end - rows.begin, width, std::vector<std::uint8_t>((rows.end - rows.begin) * length)};
   if (out.pixels.empty()) return out;
-  if (height == image.height && width == image.width) {
-    std::memcpy(out.pixels.data(), &image.pixels[rows.begin * length], out.pixels.size());
+  if (height == frame.height && width == frame.width) {
+    for (int y = rows.begin; y < rows.end; ++y) {
+      std::uint8_t* to = &out.pixels[(y - rows.begin) * length];
+      std::memmove(to, frame.row(y, to), length);
+    }
     return out;
   }
-  const Filter across(image.width, width, kind), down(image.height, height, kind);
+  const Filter across(frame.width, width, kind), down(frame.height, height, kind);
   const Band read{down.firsts[rows.begin], down.firsts[rows.end - 1] + down.taps};
   std::vector<std::uint8_t> narrow((read.end - read.begin) * stride), row(stride);
   vectorised([&] {
-    narrow_rows(image, read, across, narrow.data(), stride);
+    narrow_rows(frame, read, across, narrow.data(), stride);
     for (int y = rows.begin; y < rows.end; ++y) {
       const std::uint8_t* first = &narrow[(down.firsts[y] - read.begin) * stride];
       for (std::size_t x = 0; x < length; x += kLanes) blend(first + x, stride, down, y, &row[x]);
@@ -128,14 +130,6 @@ Image resample(const Image& image, int height, int width, Resampling kind, Band 
     }
   });
   return out;
-}
-
-void check_image(const Image& image) {
-  if (image.height < 1 || image.width < 1 ||
-      image.pixels.size() != std::size_t{3} * image.height * image.width) {
-    fail("an image must have 3 bytes for each pixel, but one of {} by {} has {}", image.width, image.height,
-         image.pixels.size());
-  }
 }
 
 }  // namespace ratoon

@@ -2,7 +2,7 @@
 // whose size and pixels agree.
 #pragma once
 
-#include "ratoon/image.h"
+#include "image/frame.h"
 
 namespace ratoon {
 
@@ -15,16 +15,13 @@ struct Band {
 };
 
 // Gives only these rows of the result.
-Image resample(const Image& image, int height, int width, Resampling kind, Band rows);
+Image resample(const Frame& frame, int height, int width, Resampling kind, Band rows);
 
 inline Image resample(const Image& image, int height, int width, Resampling kind) {
-  return resample(image, height, width, kind, {0, height});
+  return resample(Frame::of(image), height, width, kind, {0, height});
 }
 
 // As OpenCV's INTER_AREA.
 Image resize_by_area(const Image& image, int height, int width);
-
-// Throws InputError unless it has 3 bytes for each of some pixels.
-void check_image(const Image& image);
 
 }  // namespace ratoon

@@ -104,7 +104,7 @@ class Groot final : public FlowModel {
     const std::size_t token_pixels = std::size_t{3} * c_.vision.token_side() * c_.vision.token_side();
     for (const int tokens : c_.view_tokens) {
       PolicyInput input{.views = c_.views,
-                        .pixels = std::vector<float>(token_pixels * tokens * c_.views),
+                        .pixels = Unfilled<float>(token_pixels * tokens * c_.views, 0),
                         .places = std::vector(c_.views, ViewPlace{1, tokens})};
       for (int text = GrootConfig::kTextStep; text <= c_.max_tokens; text += GrootConfig::kTextStep) {
         input.tokens.resize(text);

@@ -109,7 +109,7 @@ void Pi::for_each_shape(const Device& device, const OnShape& visit) const {
   const FlowPath path{zeros, zeros, std::vector<float>(std::size_t{1} * c_.steps * c_.chunk_length)};
   for (int views = c_.min_views; views <= c_.max_views; ++views) {
     PolicyInput input{views,
-                      std::vector<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side),
+                      Unfilled<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side, 0),
                       {},
                       std::vector<float>(c_.state_width)};
     const int images = views * c_.vision.tokens();

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/unfilled.h"
 #include "ratoon/token.h"
 
 namespace ratoon {
@@ -18,7 +19,7 @@ struct ViewPlace {
 // nothing.
 struct PolicyInput {
   int views = 0;
-  std::vector<float> pixels;  // of each view, resized and scaled
+  Unfilled<float> pixels;  // of each view, resized and scaled
   std::vector<Token> tokens;
   std::vector<float> state;       // normalised, and padded to the model's width
   std::vector<ViewPlace> places;  // for a model whose views have no fixed size or place

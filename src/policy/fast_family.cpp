@@ -69,7 +69,7 @@ class FastModel final : public PolicyModel {
     const Turn turn(*host_.shared());
     for (int views = c_.min_views; views <= c_.max_views; ++views) {
       const PolicyInput blank{
-          views, std::vector<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side), {0}};
+          views, Unfilled<float>(std::size_t{3} * views * c_.vision.side * c_.vision.side, 0), {0}};
       const auto read = [&] {
         SessionState session(host_.shared());
         read_observation(session, blank, c_);
@@ -95,7 +95,7 @@ class FastFamily final : public PolicyFamily {
   }
 
   FlowPath path(const InferOptions& options, const Processor& /*processor*/,
-                const Observation& /*observation*/) const override {
+                const ObservationView& /*observation*/) const override {
     if (!options.noise.empty()) fail("noise: this policy starts from no noise");
     if (options.continuation) fail("previous_actions: Pi0-FAST has no real-time chunking");
     return {};

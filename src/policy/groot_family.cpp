@@ -18,7 +18,7 @@ class GrootFamily final : public PolicyFamily {
   }
 
   FlowPath path(const InferOptions& options, const Processor& processor,
-                const Observation& observation) const override {
+                const ObservationView& observation) const override {
     if (options.continuation)
       processor.to_model(options.continuation->previous_actions, observation);  // refuses
     return {noise_for(options, c_.horizon, c_.action_width)};

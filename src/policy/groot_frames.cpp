@@ -59,16 +59,17 @@ Image fit_edge(const Image& image, int edge) {
 
 }  // namespace
 
-Image groot_view(const Image& frame, const FrameRules& rules, const GrootConfig& config) {
-  check_image(frame);
+Image groot_view(const Frame& frame, const FrameRules& rules, const GrootConfig& config) {
+  frame.check();
   const auto refuse = [&] {
     fail("an image of {} by {} is too thin; one side may be about {} times the other", frame.width,
          frame.height, kThinnest);
   };
   const auto [shorter, longer] = std::minmax(frame.height, frame.width);
   if (longer > std::int64_t{kThinnest} * shorter) refuse();
-  Image view = rules.letterbox ? fit_edge(centred_in(frame, {longer, longer}), rules.edge)
-                               : fit_edge(frame, rules.edge);
+  Image view = frame.copy();
+  if (rules.letterbox) view = centred_in(view, {longer, longer});
+  view = fit_edge(view, rules.edge);
   view = fit_edge(centred_in(view, cropped({view.height, view.width}, rules.crop)), rules.edge);
 
   const Sides grid = token_grid({view.height, view.width}, config);

@@ -69,8 +69,8 @@ class GrootProcessor final : public Processor {
     return spreads;
   }
 
-  PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const override {
-    const std::vector<const Image*> frames = r_.keys.views_of(observation.images);
+  PolicyInput prepare(const ObservationView& observation, cpu::ThreadPool& threads) const override {
+    const std::vector<const Frame*> frames = r_.keys.views_of(observation.images);
     PolicyInput input{.views = c_.views, .state = model_state(observation.state)};
     const std::string& task = observation.prompt.empty() ? default_prompt_ : observation.prompt;
     if (task.empty()) fail("prompt: the task is missing, and the policy has no default{}", r_.keys.advice);
@@ -94,7 +94,7 @@ class GrootProcessor final : public Processor {
     return input;
   }
 
-  Actions to_robot(std::span<const float> chunk, const Observation& observation) const override {
+  Actions to_robot(std::span<const float> chunk, const ObservationView& observation) const override {
     Actions actions(r_.chunk_length);
     for (std::size_t step = 0; step < actions.size(); ++step) {
       const std::span<const float> row = chunk.subspan(step * GrootConfig::padded(c_.action_width));
@@ -111,7 +111,8 @@ class GrootProcessor final : public Processor {
     return actions;
   }
 
-  std::vector<float> to_model(const Actions& /*actions*/, const Observation& /*observation*/) const override {
+  std::vector<float> to_model(const Actions& /*actions*/,
+                              const ObservationView& /*observation*/) const override {
     fail("previous_actions: real-time chunking is not supported for GR00T");
   }
 

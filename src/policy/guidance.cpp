@@ -49,8 +49,8 @@ void check_continuation(const Continuation& last, int chunk_length) {
 
 std::vector<float> noise_for(const InferOptions& options, int rows, int cols) {
   const std::size_t count = std::size_t{1} * rows * cols;
-  if (options.noise.empty())
-    return normal_noise(options.seed ? *options.seed : std::random_device()(), count);
+  thread_local std::random_device entropy;  // which is slow to open in a virtual machine
+  if (options.noise.empty()) return normal_noise(options.seed ? *options.seed : entropy(), count);
   if (options.seed) fail("noise: does not go with a seed");
   if (options.noise.size() != count) {
     fail("noise: must have {} rows of {} numbers, got {} numbers", rows, cols, options.noise.size());
@@ -61,7 +61,7 @@ std::vector<float> noise_for(const InferOptions& options, int rows, int cols) {
 }
 
 FlowPath flow_path(const InferOptions& options, const PiConfig& config, const Processor& processor,
-                   const Observation& observation) {
+                   const ObservationView& observation) {
   FlowPath path{noise_for(options, config.chunk_length, config.action_width)};
   if (options.continuation) {
     const Continuation& last = *options.continuation;

@@ -9,6 +9,6 @@ namespace ratoon {
 // These throw InputError for options that break a rule.
 std::vector<float> noise_for(const InferOptions& options, int rows, int cols);
 FlowPath flow_path(const InferOptions& options, const PiConfig& config, const Processor& processor,
-                   const Observation& observation);
+                   const ObservationView& observation);
 
 }  // namespace ratoon

@@ -14,7 +14,7 @@ class PiFamily final : public PolicyFamily {
   PolicyShape shape() const override { return {c_.chunk_length, c_.action_width, c_.vision.side}; }
 
   FlowPath path(const InferOptions& options, const Processor& processor,
-                const Observation& observation) const override {
+                const ObservationView& observation) const override {
     return flow_path(options, c_, processor, observation);
   }
 

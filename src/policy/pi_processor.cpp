@@ -77,18 +77,30 @@ class PiProcessor final : public Processor {
     return spreads;
   }
 
-  PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const override {
-    const std::vector<const Image*> views = r_.keys.views_of(observation.images);
+  PolicyInput prepare(const ObservationView& observation, cpu::ThreadPool& threads) const override {
+    const std::vector<std::optional<Letterbox>> views = letterboxes(r_.keys.views_of(observation.images));
     const std::vector<double> state = normalised(model_state(observation), r_.state, "state");
-    PolicyInput input{
-        .tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state),
-        .state = {state.begin(), state.end()}};
+    PolicyInput input{.views = static_cast<int>(views.size()), .state = {state.begin(), state.end()}};
     input.state.resize(r_.config.state_width);
-    resize_views(views, threads, input);
+    const std::size_t length = std::size_t{3} * r_.config.vision.side * r_.config.vision.side;
+    input.pixels.resize(length * input.views);
+
+    // One thread takes the prompt, and each other a band of a view.
+    const int bands = std::max((threads.size() - 1) / input.views, 1);
+    threads.run(1 + input.views * bands, [&](int task, int /*thread*/) {
+      if (task == 0) {
+        input.tokens = tokens_of(observation.prompt.empty() ? default_prompt_ : observation.prompt, state);
+        return;
+      }
+      const int view = (task - 1) / bands, band = (task - 1) % bands;
+      const std::span<float> square = std::span(input.pixels).subspan(length * view, length);
+      if (views[view]) views[view]->fill(square, band, bands);
+      if (!views[view] && band == 0) std::ranges::fill(square, -1);
+    });
     return input;
   }
 
-  Actions to_robot(std::span<const float> chunk, const Observation& observation) const override {
+  Actions to_robot(std::span<const float> chunk, const ObservationView& observation) const override {
     const std::vector<double> state = model_state(observation);
     Actions actions;
     for (; !chunk.empty(); chunk = chunk.subspan(r_.config.action_width)) {
@@ -101,7 +113,7 @@ class PiProcessor final : public Processor {
     return actions;
   }
 
-  std::vector<float> to_model(const Actions& actions, const Observation& observation) const override {
+  std::vector<float> to_model(const Actions& actions, const ObservationView& observation) const override {
     const std::vector<double> state = model_state(observation);
     std::vector<float> rows(actions.size() * r_.config.action_width);
     for (std::size_t row = 0; row < actions.size(); ++row) {
@@ -116,36 +128,29 @@ class PiProcessor final : public Processor {
   }
 
  private:
-  void resize_views(const std::vector<const Image*>& views, cpu::ThreadPool& threads,
-                    PolicyInput& input) const {
+  // For each of the model's views, its frame; or nothing for one that is always black.
+  std::vector<std::optional<Letterbox>> letterboxes(const std::vector<const Frame*>& frames) const {
     using Kind = Letterbox::Kind;
     const Kind kind = r_.trainer == Trainer::openpi ? Kind::openpi
                       : r_.lerobot_0_4              ? Kind::lerobot_0_4
                                                     : Kind::lerobot;
-    const int side = r_.config.vision.side;
-    std::vector<std::pair<Letterbox, int>> frames;  // each with its view
+    std::vector<std::optional<Letterbox>> views;
     for (std::size_t place = 0, next = 0; std::cmp_less(place, r_.config.max_views); ++place) {
       if (place < r_.is_black.size() && r_.is_black[place]) {
-        ++input.views;
+        views.emplace_back();
         continue;
       }
       const std::size_t i = next++;
       try {
-        if (views[i] != nullptr) frames.emplace_back(Letterbox(*views[i], kind, side), input.views++);
+        if (frames[i] != nullptr) views.emplace_back(Letterbox(*frames[i], kind, r_.config.vision.side));
       } catch (const InputError& error) {
         fail("{}: {}", r_.keys.cameras[i].key, error.what());
       }
     }
-    const std::size_t length = std::size_t{3} * side * side;
-    input.pixels.assign(length * input.views, -1);
-    const int count = static_cast<int>(frames.size()), bands = std::max(threads.size() / count, 1);
-    threads.run(count * bands, [&](int task, int /*thread*/) {
-      const auto& [letterbox, view] = frames[task / bands];
-      letterbox.fill(std::span(input.pixels).subspan(length * view, length), task % bands, bands);
-    });
+    return views;
   }
 
-  std::vector<double> model_state(const Observation& observation) const {
+  std::vector<double> model_state(const ObservationView& observation) const {
     std::vector<double> state = observation.state;
     check_row(state, r_.state.size(), "state");
     if (r_.aloha) aloha::state_to_model(state);

@@ -26,7 +26,7 @@ Policy& Policy::operator=(Policy&&) noexcept = default;
 Policy::~Policy() = default;
 
 Inference Policy::infer(const Observation& observation, const InferOptions& options) {
-  return impl_->runner.infer(observation, options);
+  return impl_->runner.infer(ObservationView::of(observation), options);
 }
 
 std::vector<Camera> Policy::cameras() const { return impl_->processor().keys().cameras; }

@@ -47,7 +47,7 @@ class PolicyFamily {
   virtual PolicyShape shape() const = 0;
   // Throws InputError for options that break a rule, or that mean nothing to this family.
   virtual FlowPath path(const InferOptions& options, const Processor& processor,
-                        const Observation& observation) const = 0;
+                        const ObservationView& observation) const = 0;
   // Throws DeviceError, with the figures, if the model does not fit.
   virtual std::unique_ptr<PolicyModel> load(const Weights& weights, const EngineOptions& options) const = 0;
 };

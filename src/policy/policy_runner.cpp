@@ -26,11 +26,11 @@ PolicyRunner::PolicyRunner(PolicyOutline outline, const EngineOptions& options)
   model_ = outline_.family->load(*outline_.weights, options);
   status_ = model_->status();
   // More would take longer to wake than they would save.
-  constexpr int kMostResizers = 12;
+  constexpr int kMostResizers = 13;
   resizers_.emplace(std::min(options.threads > 0 ? options.threads : cpu::usable_cores(), kMostResizers));
 }
 
-PolicyInput PolicyRunner::prepare(const Observation& observation) {
+PolicyInput PolicyRunner::prepare(const ObservationView& observation) {
   const auto lock = wait_for_turn(resizing_);
   return outline_.processor->prepare(observation, *resizers_);
 }
@@ -40,23 +40,24 @@ GraphStats PolicyRunner::graph_stats() const {
   return model_->status().graphs;
 }
 
-std::vector<float> PolicyRunner::run_model(const PolicyInput& input, const FlowPath& path,
-                                           PolicyTrace* trace) {
+std::vector<float> PolicyRunner::run_model(const PolicyInput& input, const FlowPath& path, PolicyTrace* trace,
+                                           double* model_ms) {
   const auto lock = wait_for_turn(turn_);
+  const Stopwatch watch;
   if (trace != nullptr) *trace = {input};
   std::vector<float> chunk = model_->infer(input, path, trace);
   if (trace != nullptr) trace->stages["chunk"] = chunk;
+  if (model_ms != nullptr) *model_ms = watch.elapsed_ms();
   return chunk;
 }
 
-Inference PolicyRunner::infer(const Observation& observation, const InferOptions& options,
+Inference PolicyRunner::infer(const ObservationView& observation, const InferOptions& options,
                               PolicyTrace* trace) {
   const Processor& processor = *outline_.processor;
   const PolicyInput input = prepare(observation);
   const FlowPath path = outline_.family->path(options, processor, observation);
-  const Stopwatch watch;
-  const std::vector<float> chunk = run_model(input, path, trace);
-  const double model_ms = watch.elapsed_ms();
+  double model_ms = 0;
+  const std::vector<float> chunk = run_model(input, path, trace, &model_ms);
   Actions actions = processor.to_robot(chunk, observation);
   // Clients may take them as float32.
   const auto is_sound = [](double value) { return std::abs(value) <= std::numeric_limits<float>::max(); };

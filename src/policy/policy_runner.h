@@ -24,12 +24,14 @@ class PolicyRunner {
   Device& device() const { return model_->device(); }
 
   // As Policy::infer. Preparing an observation does not wait for another thread's inference.
-  Inference infer(const Observation& observation, const InferOptions& options, PolicyTrace* trace = nullptr);
+  Inference infer(const ObservationView& observation, const InferOptions& options,
+                  PolicyTrace* trace = nullptr);
   // The model alone, for benchmarks and tests. Nothing is checked.
-  std::vector<float> run_model(const PolicyInput& input, const FlowPath& path, PolicyTrace* trace = nullptr);
+  std::vector<float> run_model(const PolicyInput& input, const FlowPath& path, PolicyTrace* trace = nullptr,
+                               double* model_ms = nullptr);
 
  private:
-  PolicyInput prepare(const Observation& observation);
+  PolicyInput prepare(const ObservationView& observation);
 
   PolicyOutline outline_;
   std::unique_ptr<PolicyModel> model_;

@@ -8,6 +8,12 @@
 
 namespace ratoon {
 
+ObservationView ObservationView::of(const Observation& observation) {
+  ObservationView view{{}, observation.state, observation.prompt};
+  for (const auto& [name, image] : observation.images) view.images[name] = Frame::of(image);
+  return view;
+}
+
 bool names_camera(std::string_view name, std::string_view key) {
   return name == key || name == key.substr(key.find_last_of("/.") + 1);
 }
@@ -17,7 +23,8 @@ void check_task(std::string_view task, std::size_t most_tokens) {
   if (task.size() > kLongestToken * most_tokens)
     fail("prompt: has {} bytes, far more than the policy's {} tokens can hold", task.size(), most_tokens);
   require_utf8(task, "prompt");
-  if (is_blank(task)) fail("prompt: must name the task, unless it is absent and the policy has a default");
+  if (is_blank(task))
+    fail("prompt: must name the task, unless it is absent and the policy has a default_prompt");
 }
 
 int RequestKeys::state_size() const {
@@ -42,8 +49,8 @@ std::size_t RequestKeys::camera_named(const std::string& name) const {
   return std::ranges::find_if(cameras, fits) - cameras.begin();
 }
 
-std::vector<const Image*> RequestKeys::views_of(const std::map<std::string, Image>& images) const {
-  std::vector<const Image*> views(cameras.size());
+std::vector<const Frame*> RequestKeys::views_of(const std::map<std::string, Frame>& images) const {
+  std::vector<const Frame*> views(cameras.size());
   for (const auto& [name, image] : images) {
     if (std::ranges::any_of(ignored_cameras, [&](const auto& key) { return names_camera(name, key); }))
       continue;

@@ -7,10 +7,20 @@
 #include <vector>
 
 #include "device/cpu/thread_pool.h"
+#include "image/frame.h"
 #include "models/policy_input.h"
 #include "ratoon/policy.h"
 
 namespace ratoon {
+
+// An Observation whose pixels lie elsewhere.
+struct ObservationView {
+  std::map<std::string, Frame> images;
+  std::vector<double> state;
+  std::string prompt;
+
+  static ObservationView of(const Observation& observation);
+};
 
 // The keys of a robot's requests. A nested map's are joined with "/", as in "images/cam_high".
 struct RequestKeys {
@@ -27,7 +37,7 @@ struct RequestKeys {
   // Its place among the cameras. Throws InputError unless exactly one has this name.
   std::size_t camera_named(const std::string& name) const;
   // For each camera, its image or null. Throws InputError for one that is unknown, or required and missing.
-  std::vector<const Image*> views_of(const std::map<std::string, Image>& images) const;
+  std::vector<const Frame*> views_of(const std::map<std::string, Frame>& images) const;
   std::string_view camera_advice() const;
 };
 
@@ -49,12 +59,12 @@ class Processor {
 
   // Throws InputError for a missing or unknown camera, a state of another length or not finite, and a prompt
   // that is absent or too long. `threads` resize the frames.
-  virtual PolicyInput prepare(const Observation& observation, cpu::ThreadPool& threads) const = 0;
+  virtual PolicyInput prepare(const ObservationView& observation, cpu::ThreadPool& threads) const = 0;
   // `chunk` has rows of the model's action_width.
-  virtual Actions to_robot(std::span<const float> chunk, const Observation& observation) const = 0;
+  virtual Actions to_robot(std::span<const float> chunk, const ObservationView& observation) const = 0;
   // The inverse, with zeros for padding. Deltas are taken from this observation's state. Throws InputError
   // for a row of another length or not finite.
-  virtual std::vector<float> to_model(const Actions& actions, const Observation& observation) const = 0;
+  virtual std::vector<float> to_model(const Actions& actions, const ObservationView& observation) const = 0;
 };
 
 }  // namespace ratoon

@@ -204,11 +204,11 @@ std::string unread_warning(const PolicyRequest& request, const RequestKeys& keys
   return fmt::format("the policy ignores these keys: {}", fmt::join(unread, ", "));
 }
 
-Observation observation_of(const PolicyRequest& request, const RequestKeys& keys) {
-  Observation observation;
+ObservationView observation_of(const PolicyRequest& request, const RequestKeys& keys) {
+  ObservationView observation;
   for (std::size_t camera = 0; const auto& [key, required] : keys.cameras) {
     if (const std::optional<Array> array = frame_under(request, keys, camera++)) {
-      observation.images[key] = image_of(*array, key);
+      observation.images[key] = frame_of(*array, key);
     } else if (required) {
       refuse_absent_key(request, "camera", key, keys.camera_advice());
     }

@@ -36,7 +36,8 @@ std::vector<std::string> unread_keys(const PolicyRequest& request, const Request
 std::string unread_warning(const PolicyRequest& request, const RequestKeys& keys);
 
 // These throw InputError, naming the key. Unread keys are ignored, except an image while a camera is absent.
-Observation observation_of(const PolicyRequest& request, const RequestKeys& keys);
+// The request's bytes must outlive the observation.
+ObservationView observation_of(const PolicyRequest& request, const RequestKeys& keys);
 // From "noise", "noise_seed", and the keys that are named as Continuation's fields. Without previous actions,
 // as for an episode's first chunk, there is no continuation.
 InferOptions infer_options_of(const PolicyRequest& request, int chunk_length, int noise_size);

@@ -14,7 +14,6 @@
 
 #include "core/convert.h"
 #include "core/error.h"
-#include "image/planes.h"
 #include "text/unicode.h"
 
 namespace ratoon {
@@ -168,7 +167,7 @@ std::uint64_t whole_number_of(const Array& array, const std::string& key, std::u
   });
 }
 
-Image image_of(const Array& array, const std::string& key) {
+Frame frame_of(const Array& array, const std::string& key) {
   const ElementType type = element_type_of(array.dtype);
   if (type.kind == 'b') refuse_dtype(array, key, "integers or floats");
   const std::span<const std::int64_t> shape = unbatched(array, 3);
@@ -180,26 +179,15 @@ Image image_of(const Array& array, const std::string& key) {
   const bool planar = shape[0] == 3;  // as openpi decides when both ends are 3
   const bool half = type.size == 2;
 
-  Image image{static_cast<int>(shape[planar ? 1 : 0]), static_cast<int>(shape[planar ? 2 : 1])};
-  with_elements(array, key, [&](std::size_t count, auto at) {
-    image.pixels.resize(count);
-    std::uint8_t* out = image.pixels.data();
-    constexpr bool kIsBytes = std::is_same_v<decltype(at(0)), std::uint8_t>;
-    if (kIsBytes && planar) {
-      interleave_planes({reinterpret_cast<const std::uint8_t*>(array.bytes.data()), count}, out);
-    } else if (planar) {
-      for (std::size_t i = 0, plane = count / 3; i < plane; ++i) {
-        out[3 * i] = pixel_of(at(i), half, key);
-        out[3 * i + 1] = pixel_of(at(plane + i), half, key);
-        out[3 * i + 2] = pixel_of(at(2 * plane + i), half, key);
-      }
-    } else if (kIsBytes) {
-      std::memcpy(out, array.bytes.data(), count);
-    } else {
-      for (std::size_t i = 0; i < count; ++i) out[i] = pixel_of(at(i), half, key);
-    }
+  const auto height = static_cast<int>(shape[planar ? 1 : 0]),
+             width = static_cast<int>(shape[planar ? 2 : 1]);
+  return with_elements(array, key, [&](std::size_t count, auto at) {
+    if (std::is_same_v<decltype(at(0)), std::uint8_t>)
+      return Frame{height, width, {reinterpret_cast<const std::uint8_t*>(array.bytes.data()), count}, planar};
+    const auto bytes = std::make_shared<std::vector<std::uint8_t>>(count);
+    for (std::size_t i = 0; i < count; ++i) (*bytes)[i] = pixel_of(at(i), half, key);
+    return Frame{height, width, *bytes, planar, bytes};
   });
-  return image;
 }
 
 std::string string_of(const Array& array, const std::string& key) {

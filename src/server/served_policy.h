@@ -17,7 +17,7 @@ struct ServedPolicy {
   int noise_length = 0;
   std::optional<Modalities> modalities;  // of a policy that is served in GR00T's protocol instead
   // As Policy::infer, from any thread.
-  std::function<Inference(const Observation&, const InferOptions&)> infer;
+  std::function<Inference(const ObservationView&, const InferOptions&)> infer;
 };
 
 }  // namespace ratoon

@@ -13,8 +13,8 @@ void read_openpi_request(const PolicyRequest& request) {
   const RequestKeys keys{.cameras = {{"images/top"}, {"images/wrist", false}},
                          .state = {{"state", 2}, {"gripper", 1}}};
   may_refuse([&] {
-    const Observation observation = observation_of(request, keys);
-    const Image& image = observation.images.at("images/top");
+    const ObservationView observation = observation_of(request, keys);
+    const Image image = observation.images.at("images/top").copy();
     check(image.pixels.size() == std::size_t{3} * image.height * image.width, "an image has its pixels");
     check(observation.state.size() == 3, "a state has its length");
     for (const double number : observation.state) check(std::isfinite(number), "a state is finite");
@@ -33,9 +33,9 @@ void read_groot_call(const groot::Call& call) {
   groot::Batch batch;
   call.read_batch(keys, batch);
   for (const PolicyRequest& request : batch.requests) {
-    const Observation observation = observation_of(request, keys);
+    const ObservationView observation = observation_of(request, keys);
     for (const auto& [name, image] : observation.images)
-      check(image.pixels.size() == std::size_t{3} * image.height * image.width, "a frame has its pixels");
+      check(image.bytes.size() == std::size_t{3} * image.height * image.width, "a frame has its pixels");
     infer_options_of(request, 2, 2);
   }
 }

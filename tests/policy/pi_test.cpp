@@ -45,8 +45,13 @@ class PiModels : public test::OnTarget {
     return {{.family = pi_family(config), .weights = seeded_weights(DType::bfloat16)}, options};
   }
 
+  Unfilled<float> pixels(int views, int side) {
+    const std::vector<float> values = random(3 * views * side * side);
+    return {values.begin(), values.end()};
+  }
+
   PolicyInput input(int views, int tokens) {
-    PolicyInput made{views, random(views * 28 * 28 * 3), {}, random(32)};
+    PolicyInput made{views, pixels(views, 28), {}, random(32)};
     for (int i = 0; i < tokens; ++i) made.tokens.push_back(static_cast<Token>(random_() % 300));
     return made;
   }
@@ -82,7 +87,7 @@ TEST_P(PiModels, TwoLayersAtFullWidthMatchTheCpu) {
     PiConfig c{.adaptive = adaptive, .vocab = 300, .max_tokens = 200, .steps = 2};
     c.vision.layers = c.language.layers = c.expert.layers = 2;
     PolicyInput given = input(3, 77);
-    given.pixels = random(3 * 3 * c.vision.side * c.vision.side);
+    given.pixels = pixels(3, c.vision.side);
     const FlowPath noise{random(50 * 32), random(50 * 32), std::vector<float>(100)};
     EXPECT_LE(relative_distance(runner(c).run_model(given, noise),
                                 runner(c, {.device = "cpu"}).run_model(given, noise)),

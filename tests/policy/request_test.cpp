@@ -33,7 +33,7 @@ class Requests : public ::testing::Test {
   Array doubles(const Shape& shape, const std::vector<double>& values) { return array("<f8", shape, values); }
 
   static Image image(const Array& pixels) {
-    return observation_of({{"eye", pixels}}, {.cameras = {{"eye"}}}).images.at("eye");
+    return observation_of({{"eye", pixels}}, {.cameras = {{"eye"}}}).images.at("eye").copy();
   }
 
   static std::string prompt(const PolicyRequest& request) { return observation_of(request, {}).prompt; }

@@ -53,7 +53,7 @@ class PolicyLifecycle : public test::ServerProcess<Switches> {
 
   void run_server() {
     options_.server.port = port_;
-    const auto infer = [&](const Observation& seen, const InferOptions&) {
+    const auto infer = [&](const ObservationView& seen, const InferOptions&) {
       ++switches_.inferences;
       hold_while(Fault::hang);
       if (switches_.fault == Fault::fail) throw DeviceError("the device fell off the bus");

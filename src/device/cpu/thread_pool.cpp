@@ -37,12 +37,14 @@ ThreadPool::ThreadPool(int threads) {
   }
 }
 
+void ThreadPool::wake() {
+  ++calls_;
+  calls_.notify_all();
+}
+
 void ThreadPool::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
+  stopping_ = true;
+  wake();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -56,11 +58,8 @@ void ThreadPool::run(int count, const Task& task) {
   task_ = &task;
   count_ = count;
   unfinished_ = count;
-  {
-    const std::lock_guard lock(mutex_);
-    unclaimed_ = count;
-  }
-  wake_.notify_all();
+  unclaimed_ = count;
+  wake();
   take_tasks(0);
   spin_until([this] { return unfinished_ == 0; });
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -88,11 +87,9 @@ void ThreadPool::serve(int thread) {
   while (true) {
     // Within a pass the next operation comes sooner than a sleeping thread would wake.
     spin_until([this] { return unclaimed_ > 0; }, Clock::now() + std::chrono::microseconds(300));
-    if (unclaimed_ == 0) {
-      std::unique_lock lock(mutex_);
-      wake_.wait(lock, [this] { return stopping_ || unclaimed_ > 0; });
-      if (stopping_) return;
-    }
+    const int calls = calls_;
+    if (stopping_) return;
+    if (unclaimed_ == 0) calls_.wait(calls);
     take_tasks(thread);
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -29,6 +28,7 @@ class ThreadPool {
  private:
   void serve(int thread);
   void take_tasks(int thread);
+  void wake();
   void stop();
 
   const Task* task_ = nullptr;
@@ -36,9 +36,11 @@ class ThreadPool {
   alignas(64) std::atomic<int> unclaimed_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
 
+  // Threads sleep until this changes. A condition variable would wake them one after another, for its lock.
+  alignas(64) std::atomic<int> calls_ = 0;
+  std::atomic<bool> stopping_ = false;
+
   std::mutex mutex_;
-  std::condition_variable wake_;
-  bool stopping_ = false;
   std::exception_ptr error_;
   int failed_task_ = 0;
   std::vector<std::thread> workers_;

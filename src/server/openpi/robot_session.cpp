@@ -90,11 +90,13 @@ void RobotSession::begin(const http::WebSocket::Message& message) {
         if (fatal) on_fatal_(*fatal);
       };
   inference_ = result->get_future();
+  frames_ = message.keeper;
   worker_.start(std::move(task));
 }
 
 void RobotSession::reply() {
   const Outcome outcome = inference_.get();
+  frames_.reset();
   if (const Failure* failure = std::get_if<Failure>(&outcome)) throw Failure(*failure);
   const auto& inference = std::get<Inference>(outcome);
   const Timing timing{inference.model_ms, milliseconds_since(received_), previous_total_ms_};

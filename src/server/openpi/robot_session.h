@@ -42,7 +42,8 @@ class RobotSession {
   // When the present message began, and when it was whole.
   std::optional<http::Clock::time_point> start_;
   http::Clock::time_point received_;
-  std::future<Outcome> inference_;  // is valid until its reply is sent
+  std::future<Outcome> inference_;      // is valid until its reply is sent
+  std::shared_ptr<const void> frames_;  // which it reads
   std::optional<double> previous_total_ms_;
   std::string last_warning_;
 

@@ -42,7 +42,7 @@ InferOptions job_options(const Json& job) {
   return options;
 }
 
-void write_floats(const std::filesystem::path& path, const std::vector<float>& values) {
+void write_floats(const std::filesystem::path& path, std::span<const float> values) {
   write_file(path, {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)});
 }
 
@@ -65,7 +65,8 @@ void run_job(const std::filesystem::path& folder) {
   PolicyTrace trace;
   Json result;
   try {
-    result["actions"] = runner.infer(job_observation(job), job_options(job), &trace).actions;
+    result["actions"] =
+        runner.infer(ObservationView::of(job_observation(job)), job_options(job), &trace).actions;
   } catch (const Error& error) {
     // Random weights write no action tokens, but their logits are wanted.
     if (!trace.stages.contains("logits")) throw;
