@@ -6,6 +6,7 @@ LoRA weights are merged, and the statistics are copied. It needs: pip install or
 
 import argparse
 import json
+import math
 import os
 import shutil
 import sys
@@ -203,6 +204,8 @@ def convert(parameters: Parameters, lora_scales: list[float | None]) -> Tensors:
 def export(checkpoint: Path, output: Path, precision: str, lora_scales: list[float | None]) -> None:
     if not (checkpoint / "params").is_dir():
         raise ExportError(f"{checkpoint} has no params folder: name the one that holds params and assets")
+    if not all(scale is None or math.isfinite(scale) for scale in lora_scales):
+        raise ExportError(f"--lora-scale must be finite, not {lora_scales}")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise ExportError(f"{output} exists, and is not an empty folder")
     parameters = Parameters(restore((checkpoint / "params").resolve()))
@@ -220,6 +223,7 @@ def export(checkpoint: Path, output: Path, precision: str, lora_scales: list[flo
         config["action_dim"] = len(tensors["action_out_proj.bias"])
     (output / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     save_file(tensors, output / "model.safetensors")
+    shutil.copymode(output / "config.json", output / "model.safetensors")  # which came for its owner alone
     note(f"wrote {output}; LoRA pairs merged: {lora_pairs}; files of statistics copied: {len(statistics)}")
     if not statistics:
         note(f"{checkpoint / 'assets'} has no norm_stats.json, so Ratoon will need --norm-stats")

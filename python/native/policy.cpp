@@ -35,7 +35,7 @@ PolicyRequest request_of(const nb::dict& values) {
   return request;
 }
 
-// With the warning about unread keys, or "".
+// With a warning, or "".
 std::pair<Actions, std::string> infer_actions(const HeldPolicy& held, const nb::dict& values) {
   const PolicyRequest request = request_of(values);
   const WithoutGil released;
@@ -43,7 +43,7 @@ std::pair<Actions, std::string> infer_actions(const HeldPolicy& held, const nb::
   const ObservationView observation = observation_of(request, request_keys(held));
   const InferOptions options = infer_options_of(request, policy.noise_length(), policy.noise_size());
   return {PolicyRunner::of(policy).infer(observation, options).actions,
-          unread_warning(request, request_keys(held))};
+          request_warning(request, request_keys(held), options)};
 }
 
 nb::dict cameras(const HeldPolicy& held) {

@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/json.h"
+#include "policy/guidance.h"
 #include "policy/policy_runner.h"
 #include "text/blank.h"
 
@@ -64,6 +65,8 @@ std::optional<Continuation> given_continuation(const ActArguments& arguments) {
 Actions load_and_infer(const ActArguments& arguments, const PolicyOutline& outline,
                        const ObservationView& observation, const InferOptions& options) {
   note_warnings(outline);
+  if (const std::string warning = continuation_warning(options); !warning.empty())
+    note(fmt::format("warning: {}\n", warning));
   cpu::ThreadPool alone(1);
   outline.processor->prepare(observation, alone);
   if (options.continuation) outline.processor->to_model(options.continuation->previous_actions, observation);
@@ -121,7 +124,8 @@ FlagGroup observation_flags(ActArguments& arguments) {
       {
           repeated_flag("--image", "NAME=FILE", arguments.images,
                         "A camera's PNG or JPEG; once for each camera"),
-          list_flag("--state", "X", arguments.state, "The robot's state: numbers, or a text or .npy file"),
+          {"--state", Flag::Takes::words, "X...", "The robot's state: numbers, or a text or .npy file",
+           [&arguments](const std::vector<std::string>& words) { arguments.state = words; }},
           text_flag("--prompt", arguments.prompt, "The task"),
           name_flag("--noise", "FILE", arguments.noise, "The noise to start from, as .npy"),
           range_flag<std::uint64_t>("--seed", arguments.seed, 0, std::numeric_limits<std::uint64_t>::max(),

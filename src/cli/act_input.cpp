@@ -27,13 +27,18 @@ struct NumberList {
 NumberList parse_number_list(std::string_view text) {
   constexpr std::string_view kBetween = ", \t\r\n[]";
   NumberList list;
-  for (std::size_t start = 0; (start = text.find_first_not_of(kBetween, start)) != std::string_view::npos;) {
+  for (std::size_t last = 0, start = 0;
+       (start = text.find_first_not_of(kBetween, last)) != std::string_view::npos;) {
+    // Skipping an empty field would shift every joint after it.
+    if (const std::string_view gap = text.substr(last, start - last);
+        std::ranges::count(gap, ',') > (last > 0 ? 1 : 0))
+      return {.intruder = std::string(gap.substr(0, 60))};
     const std::string_view word = text.substr(start, text.find_first_of(kBetween, start) - start);
     const char* end = word.data() + word.size();
     const int plus = word.starts_with('+') && !word.starts_with("+-") ? 1 : 0;
     const auto [stop, error] = std::from_chars(word.data() + plus, end, list.numbers.emplace_back());
     if (error != std::errc() || stop != end) return {.intruder = repair_utf8(word.substr(0, 60))};
-    start += word.size();
+    last = start + word.size();
   }
   return list;
 }
@@ -69,8 +74,7 @@ std::map<std::string, Image> read_camera_images(const std::vector<std::string>& 
 }
 
 std::vector<double> read_robot_state(const std::vector<std::string>& words) {
-  // The flag has split its value at commas, even if it names a file.
-  const std::string value = fmt::format("{}", fmt::join(words, ","));
+  const std::string value = fmt::format("{}", fmt::join(words, " "));
   const NumberList list = parse_number_list(value);
   if (list.intruder.empty()) return list.numbers;
   if (std::error_code ignored; std::filesystem::exists(value, ignored)) return read_state_file(value);

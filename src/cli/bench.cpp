@@ -62,6 +62,9 @@ void print_times(const BenchArguments& arguments, const EngineStatus& status, co
       {"weights", name_of(arguments.engine.weights)},
       {"quantised_weights", status.quantised},
       {"exact_activations", arguments.engine.exact_activations},
+      {"kv_cache", name_of(arguments.engine.kv_cache)},
+      {"exact_draft_head", arguments.engine.exact_draft_head},
+      {"portable_kernels", arguments.engine.portable_kernels},
       {"median_ms", median(times)},
       {"p99_ms", p99(times)},
       {"peak_bytes", peak},
@@ -121,7 +124,10 @@ class Bench {
     for (const std::string& name : names) {
       const SessionWorkload workload = *SessionWorkload::parse(name);
       context = std::max(context, workload.context_for(runs_of(workload)));
-      check_length(name, context, context_bound());
+      if (context > context_bound()) {
+        fail("workload {} takes {} tokens with --runs {}, over the context of {}", name, context,
+             runs_of(workload), context_bound());
+      }
     }
     if (options_.max_context == 0) options_.max_context = std::min(context + 2, context_bound());
     const Host host(*architecture_, *weights(), options_);

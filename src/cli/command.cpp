@@ -42,9 +42,11 @@ CLI::Option* declare(CLI::App& parser, const Flag& flag) {
     case Flag::Takes::once:
     case Flag::Takes::one: return parser.add_option(flag.name, assign, flag.help)->take_last();
     case Flag::Takes::each: return parser.add_option(flag.name, assign, flag.help)->take_all();
-    case Flag::Takes::several: break;
+    case Flag::Takes::several:
+    case Flag::Takes::words: break;
   }
-  return parser.add_option(flag.name, assign, flag.help)->expected(1, -1)->allow_extra_args()->delimiter(',');
+  CLI::Option* option = parser.add_option(flag.name, assign, flag.help)->expected(1, -1)->allow_extra_args();
+  return flag.takes == Flag::Takes::several ? option->delimiter(',') : option;
 }
 
 void declare(CLI::App& app, const Command& command) {

@@ -18,6 +18,7 @@ struct Flag {
     once,     // --name VALUE, for input that would be lost if another took its place
     each,     // --name VALUE, perhaps repeated
     several,  // --name VALUE..., perhaps repeated or joined with commas
+    words,    // the same, but commas stay in the values
   };
 
   std::string name;  // "--threads", or without dashes a required positional argument

@@ -25,7 +25,7 @@ DecideWorkload DecideWorkload::parse(const std::string& name) {
       fail(
           "a workload must be decide-one, decide-triage, decide-audit, decode-27b, decode-27b-long, "
           "cycle-27b, prefill-27b, append-27b, pi05-libero, pi05-aloha, pi0-aloha, pi06-shape, "
-          "groot-n17, groot-n16, "
+          "groot-n17, groot-n16, fast-token, "
           "or the tokens of a prefix and its branches such as 512+32+40, not \"{}\"",
           name);
     }

@@ -14,7 +14,7 @@ std::vector<double> FastTokenWorkload::measure(const Host& host, int runs) const
   constexpr int kReply = 64;  // tokens, as many as a chunk has
   PolicyInput input{
       config.max_views,
-      std::vector<float>(std::size_t{3} * config.max_views * config.vision.side * config.vision.side),
+      Unfilled<float>(std::size_t{3} * config.max_views * config.vision.side * config.vision.side, 0),
       std::vector<Token>(config.max_tokens)};
   std::iota(input.tokens.begin(), input.tokens.end(), 1000);
   const Turn turn(*host.shared());

@@ -4,8 +4,8 @@ ratoon_layer(device USES core FOLDERS cpu)
 target_link_libraries(ratoon_device PRIVATE hwy::hwy)
 target_compile_options(ratoon_device PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
 # Highway has each of these include itself once for each instruction set.
-set_source_files_properties(cpu/attention_tile.cpp cpu/delta.cpp cpu/float_product.cpp cpu/instruction_set.cpp
-                            cpu/int8_product.cpp cpu/linear.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cpu/activation.cpp cpu/attention_tile.cpp cpu/delta.cpp cpu/float_product.cpp
+                            cpu/instruction_set.cpp cpu/int8_product.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(RATOON_SANITIZE)
   # Unoptimised kernels would hold up every test. Instrumented loops cannot be vectorised.

@@ -40,8 +40,7 @@ int largest(int most, const std::function<bool(int)>& fits) {
 }  // namespace
 
 std::string kv_format(KvCache cache) {
-  if (cache == KvCache::automatic) return "";
-  return cache == KvCache::fp8 ? "fp8" : "tq4";
+  return std::string(cache == KvCache::automatic ? "" : name_of(cache));
 }
 
 MemoryPlanner::MemoryPlanner(const Device& device, const EngineOptions& options, int positions)

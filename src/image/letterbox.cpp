@@ -21,7 +21,7 @@ struct Window {
 
 float centred(float level) { return level / 255 * 2 - 1; }
 
-void resize_as_pillow(const Frame& frame, const Window& to) {
+void resize_as_pillow(const CameraFrame& frame, const Window& to) {
   const Image resized = resample(frame, to.height, to.width, Resampling::pillow_bilinear, to.rows);
   const std::size_t length = std::size_t{3} * to.width;
   for (int y = to.rows.begin; y < to.rows.end; ++y) {
@@ -46,7 +46,7 @@ struct Neighbours {
   float mix(float first, float second) const { return first + share * (second - first); }
 };
 
-void resize_as_pytorch(const Frame& frame, const Window& to) {
+void resize_as_pytorch(const CameraFrame& frame, const Window& to) {
   std::vector<Neighbours> columns;
   columns.reserve(to.width);
   for (int x = 0; x < to.width; ++x) columns.emplace_back(x, frame.width, to.width);
@@ -66,7 +66,8 @@ void resize_as_pytorch(const Frame& frame, const Window& to) {
 
 }  // namespace
 
-Letterbox::Letterbox(const Frame& frame, Kind kind, int side) : frame_(frame), kind_(kind), side_(side) {
+Letterbox::Letterbox(const CameraFrame& frame, Kind kind, int side)
+    : frame_(frame), kind_(kind), side_(side) {
   frame.check();
   // The trainers truncate this quotient, which leaves some pictures a pixel short of the square.
   const double ratio = static_cast<double>(std::max(frame.height, frame.width)) / side;

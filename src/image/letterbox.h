@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "image/frame.h"
+#include "image/camera_frame.h"
 
 namespace ratoon {
 
@@ -17,14 +17,14 @@ class Letterbox {
 
   // Throws InputError if the frame's size and pixels disagree, or if it is so thin that nothing of it would
   // be left. The frame's bytes must outlive this.
-  Letterbox(const Frame& frame, Kind kind, int side);
+  Letterbox(const CameraFrame& frame, Kind kind, int side);
 
   // The square has side x side pixels of red, green and blue, from -1 to 1. Threads may share the work by
   // filling a band of its rows each, which changes no value.
   void fill(std::span<float> square, int band = 0, int bands = 1) const;
 
  private:
-  Frame frame_;
+  CameraFrame frame_;
   Kind kind_;
   int side_;
   int height_, width_;  // of the picture in the square

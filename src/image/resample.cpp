@@ -83,7 +83,8 @@ void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int
 
 // Lanes run down some rows, with a word for each pixel, so that they all share a weight. The fourth byte
 // of a word is a neighbour's, so rows of `out` need one to spare.
-void narrow_rows(const Frame& frame, Band band, const Filter& across, std::uint8_t* out, std::size_t stride) {
+void narrow_rows(const CameraFrame& frame, Band band, const Filter& across, std::uint8_t* out,
+                 std::size_t stride) {
   constexpr int kRows = kLanes / 4;
   const std::size_t width = frame.width, outputs = across.firsts.size();
   std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes), spare(3 * width);
@@ -107,7 +108,7 @@ void narrow_rows(const Frame& frame, Band band, const Filter& across, std::uint8
 
 }  // namespace
 
-Image resample(const Frame& frame, int height, int width, Resampling kind, Band rows) {
+Image resample(const CameraFrame& frame, int height, int width, Resampling kind, Band rows) {
   const std::size_t length = std::size_t{3} * width, stride = round_up(length + 1, kLanes);
   Image out{rows.end - rows.begin, width, std::vector<std::uint8_t>((rows.end - rows.begin) * length)};
   if (out.pixels.empty()) return out;

@@ -2,7 +2,7 @@
 // whose size and pixels agree.
 #pragma once
 
-#include "image/frame.h"
+#include "image/camera_frame.h"
 
 namespace ratoon {
 
@@ -15,10 +15,10 @@ struct Band {
 };
 
 // Gives only these rows of the result.
-Image resample(const Frame& frame, int height, int width, Resampling kind, Band rows);
+Image resample(const CameraFrame& frame, int height, int width, Resampling kind, Band rows);
 
 inline Image resample(const Image& image, int height, int width, Resampling kind) {
-  return resample(Frame::of(image), height, width, kind, {0, height});
+  return resample(CameraFrame::of(image), height, width, kind, {0, height});
 }
 
 // As OpenCV's INTER_AREA.

@@ -59,7 +59,7 @@ Image fit_edge(const Image& image, int edge) {
 
 }  // namespace
 
-Image groot_view(const Frame& frame, const FrameRules& rules, const GrootConfig& config) {
+Image groot_view(const CameraFrame& frame, const FrameRules& rules, const GrootConfig& config) {
   frame.check();
   const auto refuse = [&] {
     fail("an image of {} by {} is too thin; one side may be about {} times the other", frame.width,

@@ -1,7 +1,7 @@
 // From a camera's frame to a view of GR00T's, which keeps its aspect ratio.
 #pragma once
 
-#include "image/frame.h"
+#include "image/camera_frame.h"
 #include "models/groot_config.h"
 
 namespace ratoon {
@@ -13,7 +13,7 @@ struct FrameRules {
 };
 
 // Its sides are whole tokens. Throws InputError for a frame that is too thin for the config's view_tokens.
-Image groot_view(const Frame& frame, const FrameRules& rules, const GrootConfig& config);
+Image groot_view(const CameraFrame& frame, const FrameRules& rules, const GrootConfig& config);
 
 // Of a view of each common aspect ratio, and of the thinnest that is taken, rising.
 std::vector<int> groot_view_tokens(const FrameRules& rules, const GrootConfig& config);

@@ -70,7 +70,7 @@ class GrootProcessor final : public Processor {
   }
 
   PolicyInput prepare(const ObservationView& observation, cpu::ThreadPool& threads) const override {
-    const std::vector<const Frame*> frames = r_.keys.views_of(observation.images);
+    const std::vector<const CameraFrame*> frames = r_.keys.views_of(observation.images);
     PolicyInput input{.views = c_.views, .state = model_state(observation.state)};
     const std::string& task = observation.prompt.empty() ? default_prompt_ : observation.prompt;
     if (task.empty()) fail("prompt: the task is missing, and the policy has no default{}", r_.keys.advice);

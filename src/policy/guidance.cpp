@@ -10,6 +10,8 @@
 namespace ratoon {
 namespace {
 
+constexpr int kUsualHorizon = 10;
+
 // Box and Muller's method. The standard leaves its own distribution's open, and a seed must keep its meaning.
 std::vector<float> normal_noise(std::uint64_t seed, std::size_t count) {
   std::mt19937_64 random(seed);
@@ -60,6 +62,14 @@ std::vector<float> noise_for(const InferOptions& options, int rows, int cols) {
   return options.noise;
 }
 
+std::string continuation_warning(const InferOptions& options) {
+  if (!options.continuation) return "";
+  const Continuation& last = *options.continuation;
+  if (last.inference_delay <= last.execution_horizon.value_or(kUsualHorizon)) return "";
+  return "inference_delay is beyond execution_horizon, so no action that is executed joins the last chunk; "
+         "raise the horizon";
+}
+
 FlowPath flow_path(const InferOptions& options, const PiConfig& config, const Processor& processor,
                    const ObservationView& observation) {
   FlowPath path{noise_for(options, config.chunk_length, config.action_width)};
@@ -67,8 +77,8 @@ FlowPath flow_path(const InferOptions& options, const PiConfig& config, const Pr
     const Continuation& last = *options.continuation;
     check_continuation(last, config.chunk_length);
     path.target = processor.to_model(last.previous_actions, observation);
-    const int horizon =
-        std::min(last.execution_horizon.value_or(10), static_cast<int>(last.previous_actions.size()));
+    const int horizon = std::min(last.execution_horizon.value_or(kUsualHorizon),
+                                 static_cast<int>(last.previous_actions.size()));
     // A pull of more than the number of steps overshoots.
     const double most = last.max_guidance_weight.value_or(std::min(10, config.steps));
     const ChunkSchedule schedule = last.schedule.value_or(ChunkSchedule::linear);

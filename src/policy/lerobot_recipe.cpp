@@ -162,6 +162,7 @@ std::vector<int> relative_columns(const Config& settings, int size) {
 PiConfig model_settings(const Config& config, const Config& tokenizing) {
   PiConfig c{.adaptive = config.text("type") == "pi05"};
   c.chunk_length = config.size("chunk_size", c.chunk_length, kLongestChunk);
+  c.state_width = config.size("max_state_dim", c.state_width, kMostPromptTokens);
   c.steps = config.size("num_inference_steps", c.steps, kMostSteps);
   c.min_period = config.number("min_period", c.min_period);
   c.max_period = config.number("max_period", c.max_period);

@@ -129,7 +129,7 @@ class PiProcessor final : public Processor {
 
  private:
   // For each of the model's views, its frame; or nothing for one that is always black.
-  std::vector<std::optional<Letterbox>> letterboxes(const std::vector<const Frame*>& frames) const {
+  std::vector<std::optional<Letterbox>> letterboxes(const std::vector<const CameraFrame*>& frames) const {
     using Kind = Letterbox::Kind;
     const Kind kind = r_.trainer == Trainer::openpi ? Kind::openpi
                       : r_.lerobot_0_4              ? Kind::lerobot_0_4

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "checkpoint/config.h"
 #include "checkpoint/hub.h"
 
 namespace ratoon {
@@ -18,6 +19,17 @@ class PolicyFolder {
 
   const std::string& name() const { return name_; }
   const std::filesystem::path& path() const { return folder_.path; }
+
+  // Of what is on this machine already.
+  bool holds(const char* entry) const {
+    std::error_code ignored;
+    return std::filesystem::exists(path() / entry, ignored);
+  }
+
+  // openpi's PyTorch trainer writes none.
+  Config config() const {
+    return holds("config.json") ? Config::read(path() / "config.json") : Config::parse("{}", name_);
+  }
 
   std::optional<std::filesystem::path> find(const std::string& file) const {
     return find_checkpoint_file(name_, options_, folder_, file);

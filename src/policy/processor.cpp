@@ -10,7 +10,7 @@ namespace ratoon {
 
 ObservationView ObservationView::of(const Observation& observation) {
   ObservationView view{{}, observation.state, observation.prompt};
-  for (const auto& [name, image] : observation.images) view.images[name] = Frame::of(image);
+  for (const auto& [name, image] : observation.images) view.images[name] = CameraFrame::of(image);
   return view;
 }
 
@@ -49,8 +49,9 @@ std::size_t RequestKeys::camera_named(const std::string& name) const {
   return std::ranges::find_if(cameras, fits) - cameras.begin();
 }
 
-std::vector<const Frame*> RequestKeys::views_of(const std::map<std::string, Frame>& images) const {
-  std::vector<const Frame*> views(cameras.size());
+std::vector<const CameraFrame*> RequestKeys::views_of(
+    const std::map<std::string, CameraFrame>& images) const {
+  std::vector<const CameraFrame*> views(cameras.size());
   for (const auto& [name, image] : images) {
     if (std::ranges::any_of(ignored_cameras, [&](const auto& key) { return names_camera(name, key); }))
       continue;

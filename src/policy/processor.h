@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "device/cpu/thread_pool.h"
-#include "image/frame.h"
+#include "image/camera_frame.h"
 #include "models/policy_input.h"
 #include "ratoon/policy.h"
 
@@ -15,7 +15,7 @@ namespace ratoon {
 
 // An Observation whose pixels lie elsewhere.
 struct ObservationView {
-  std::map<std::string, Frame> images;
+  std::map<std::string, CameraFrame> images;
   std::vector<double> state;
   std::string prompt;
 
@@ -37,7 +37,7 @@ struct RequestKeys {
   // Its place among the cameras. Throws InputError unless exactly one has this name.
   std::size_t camera_named(const std::string& name) const;
   // For each camera, its image or null. Throws InputError for one that is unknown, or required and missing.
-  std::vector<const Frame*> views_of(const std::map<std::string, Frame>& images) const;
+  std::vector<const CameraFrame*> views_of(const std::map<std::string, CameraFrame>& images) const;
   std::string_view camera_advice() const;
 };
 

@@ -13,6 +13,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/json.h"
+#include "policy/guidance.h"
 #include "policy/request_array.h"
 #include "text/unicode.h"
 
@@ -42,6 +43,7 @@ const Array* array_under(const PolicyRequest& request, const std::string& key) {
   if (found == request.end()) return nullptr;
   const Array* array = std::get_if<Array>(&found->second);
   if (array == nullptr) fail("{}: must hold numbers, not text or bytes", key);
+  if (array->dtype == "|O") fail("{}: must hold only numbers, in lists of equal lengths", key);
   return array;
 }
 
@@ -49,6 +51,7 @@ std::optional<std::string> text_under(const PolicyRequest& request, const std::s
   const auto found = request.find(key);
   if (found == request.end()) return std::nullopt;
   const Array* array = std::get_if<Array>(&found->second);
+  if (array != nullptr && array->dtype == "|O") fail("{}: must be text, not a list", key);
   std::string text = array != nullptr ? string_of(*array, key) : std::get<std::string>(found->second);
   require_utf8(text, key);
   return text;
@@ -105,9 +108,9 @@ std::string task_in(const PolicyRequest& request, const RequestKeys& keys) {
     const std::optional<std::string> task = key.empty() ? std::nullopt : text_under(request, key);
     if (task && !task->empty()) return *task;
   }
-  if (keys.task_key.empty()) return "";
   for (const std::string& key : unread_keys(request, keys)) {
-    if (key.starts_with("language") || key.starts_with("annotation"))
+    if (key.starts_with("prompt/")) fail("prompt: must be text, not a map");
+    if (!keys.task_key.empty() && (key.starts_with("language") || key.starts_with("annotation")))
       fail("{}: is not where this policy reads its task{}", client_word(key), keys.advice);
   }
   return "";
@@ -202,6 +205,12 @@ std::string unread_warning(const PolicyRequest& request, const RequestKeys& keys
   unread.resize(std::min(unread.size(), kShown));
   for (std::string& key : unread) key = Json(client_word(key)).dump();
   return fmt::format("the policy ignores these keys: {}", fmt::join(unread, ", "));
+}
+
+std::string request_warning(const PolicyRequest& request, const RequestKeys& keys,
+                            const InferOptions& options) {
+  const std::string unread = unread_warning(request, keys), doubt = continuation_warning(options);
+  return unread + (unread.empty() || doubt.empty() ? "" : "; ") + doubt;
 }
 
 ObservationView observation_of(const PolicyRequest& request, const RequestKeys& keys) {

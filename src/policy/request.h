@@ -35,6 +35,10 @@ std::vector<float> noise_of(const Array& array, const std::string& key, int chun
 std::vector<std::string> unread_keys(const PolicyRequest& request, const RequestKeys& keys);
 std::string unread_warning(const PolicyRequest& request, const RequestKeys& keys);
 
+// That line, and any doubt about the options.
+std::string request_warning(const PolicyRequest& request, const RequestKeys& keys,
+                            const InferOptions& options);
+
 // These throw InputError, naming the key. Unread keys are ignored, except an image while a camera is absent.
 // The request's bytes must outlive the observation.
 ObservationView observation_of(const PolicyRequest& request, const RequestKeys& keys);

@@ -167,7 +167,7 @@ std::uint64_t whole_number_of(const Array& array, const std::string& key, std::u
   });
 }
 
-Frame frame_of(const Array& array, const std::string& key) {
+CameraFrame frame_of(const Array& array, const std::string& key) {
   const ElementType type = element_type_of(array.dtype);
   if (type.kind == 'b') refuse_dtype(array, key, "integers or floats");
   const std::span<const std::int64_t> shape = unbatched(array, 3);
@@ -183,10 +183,11 @@ Frame frame_of(const Array& array, const std::string& key) {
              width = static_cast<int>(shape[planar ? 2 : 1]);
   return with_elements(array, key, [&](std::size_t count, auto at) {
     if (std::is_same_v<decltype(at(0)), std::uint8_t>)
-      return Frame{height, width, {reinterpret_cast<const std::uint8_t*>(array.bytes.data()), count}, planar};
+      return CameraFrame{
+          height, width, {reinterpret_cast<const std::uint8_t*>(array.bytes.data()), count}, planar};
     const auto bytes = std::make_shared<std::vector<std::uint8_t>>(count);
     for (std::size_t i = 0; i < count; ++i) (*bytes)[i] = pixel_of(at(i), half, key);
-    return Frame{height, width, *bytes, planar, bytes};
+    return CameraFrame{height, width, *bytes, planar, bytes};
   });
 }
 

@@ -22,7 +22,7 @@ std::string shape_text(std::span<const std::int64_t> shape);
 std::uint64_t whole_number_of(const Array& array, const std::string& key, std::uint64_t most);
 
 // From HWC or CHW, and from whole numbers up to 255 or floats up to 1. Bytes stay where they are.
-Frame frame_of(const Array& array, const std::string& key);
+CameraFrame frame_of(const Array& array, const std::string& key);
 
 // One string of kind U or S.
 std::string string_of(const Array& array, const std::string& key);

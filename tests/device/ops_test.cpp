@@ -289,6 +289,41 @@ TEST_P(Operations, EmbedsAndPicksRowsOfAMatrix) {
   EXPECT_THAT(read(logits), testing::Pointwise(testing::FloatNear(3e-5), wanted));
 }
 
+TEST_P(Operations, RefiningMendsTheHighestLogitsAndSpoilsNone) {
+  if (on_cpu() || dtype() == DType::float32) GTEST_SKIP() << "this device drafts with the exact head";
+  constexpr int kVocab = 70001, kWidth = 32;
+  const Values table = random(kVocab * kWidth), state = random(kWidth);
+  const Wanted exact = product(state, table, kWidth);
+  Values coarse = random(kVocab, 0.5F);
+  for (int token = 0; token < kVocab; ++token) coarse[token] += static_cast<float>(exact[token]);
+  const OwnedTensor logits = tensor(coarse, kVocab, DType::float32);
+  device_->refine_logits(tensor(state, kWidth), matrix(table, kWidth), logits);
+  const Values got = read(logits);
+  const auto highest = std::ranges::max_element(coarse) - coarse.begin();
+  for (int token = 0; token < kVocab; ++token) {
+    if (token != highest && got[token] == coarse[token]) continue;
+    EXPECT_NEAR(got[token], exact[token], 1e-4) << token;
+  }
+}
+
+TEST_P(Operations, AcceptingStopsAtTheFirstWrongGuess) {
+  constexpr int kWidth = 24;
+  const Values states = random(4 * kWidth);
+  const Indices drawn = indices({5, 6, 7, 8});
+  for (int right = 0; right <= 3; ++right) {
+    std::vector<int> guesses{5, 6, 7};
+    if (right < 3) guesses[right] = 9;
+    const OwnedTensor kept = device_->allocate_tensor(dtype(), 1, kWidth);
+    const Buffer count = device_->allocate(sizeof(int));
+    device_->accept(indices(guesses), drawn.data(), tensor(states, kWidth), static_cast<int*>(count.get()),
+                    kept);
+    int accepted = -1;
+    device_->download(count.get(), &accepted, sizeof accepted);
+    EXPECT_EQ(accepted, right);
+    EXPECT_EQ(read(kept), Values(states.begin() + right * kWidth, states.begin() + (right + 1) * kWidth));
+  }
+}
+
 TEST_P(Operations, LogSumExp) {
   const Values logits = random(3001, 30);
   const double peak = std::ranges::max(logits);

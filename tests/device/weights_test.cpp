@@ -1,5 +1,6 @@
 // Products on weights of every format, against the numbers that the weights stand for, in float64.
 #include <algorithm>
+#include <cstdlib>
 #include <future>
 #include <numeric>
 
@@ -298,8 +299,12 @@ TEST_P(Formats, CodesStandForTheValuesThatTheyReplace) {
   const Case& rounding_case = kCases[2];
   for (const Sizes s : {Sizes{70, 144, 144}, Sizes{1000, 32, 2048}}) {
     if (!device_->takes_codes({.format = rounding_case.format, .outputs = s.inputs, .inputs = s.outputs},
-                              s.rows))
+                              s.rows)) {
+      const bool is_hopper =
+          device_->hardware().starts_with("NVIDIA H") && std::getenv("RATOON_GPU") == nullptr;
+      ASSERT_FALSE(is_hopper && dtype() != DType::float32) << "Hopper's FP8 products should take codes";
       GTEST_SKIP() << "this device makes no codes";
+    }
     const Layer reader = layer(rounding_case, s.outputs, s.inputs);
     const Layer up = layer(rounding_case, s.inputs, s.outputs);
     const Layer gate_up = layer(rounding_case, s.inputs, 2 * s.outputs);

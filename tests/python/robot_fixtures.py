@@ -31,6 +31,7 @@ MISTAKES = {
     "long prompt": (observation(prompt="fold " * 200), "takes at most 200; shorten it"),
     "huge prompt": (observation(prompt="x" * 100_000), "has 100000 bytes"),
     "blank prompt": (observation(prompt=" "), "prompt: must name the task"),
+    "prompt in a map": (observation(prompt={"text": "fold"}), "prompt: must be text, not a map"),
     "noise": (observation(noise=np.zeros((50, 14))), "must be [50, 32]"),
     "narrow actions": (observation(previous_actions=np.zeros((5, 7))), "must have 14 numbers, got 7"),
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pi_checkpoints import generator, lerobot_checkpoint
+from pi_checkpoints import generator, lerobot_checkpoint, seeded_frame
 from PIL import Image
 from ratoon import Error, InputError, Policy
 from robot_fixtures import FLAGS, FRAME, MISTAKES, observation
@@ -94,6 +94,7 @@ def test_comparing_with_a_recording(act, policy, tmp_path, save):
         (["--image", "cam_right_wrist=gone.png"], "gone.png"),
         (["--noise", "cam_high.png"], "cam_high.png"),
         (["--inference-delay", 2], "--previous-actions"),
+        (["--state", "1,,2"], 'but ",," is neither'),
     ],
 )
 def test_wrong_flags(act, seen, flags, message):
@@ -147,6 +148,21 @@ def test_the_default_pull_does_not_overshoot_in_few_steps(policy):
 def test_ignored_keys_are_warned_of(policy):
     with pytest.warns(UserWarning, match='ignores these keys: "prev_actions", "seed"'):
         policy.infer(observation(prev_actions=np.zeros((5, 14)), seed=4))
+
+
+def test_a_delay_beyond_the_horizon_is_warned_of(policy):
+    with pytest.warns(UserWarning, match="beyond execution_horizon"):
+        policy.infer(observation(), previous_actions=np.zeros((30, 14)), inference_delay=12)
+
+
+def test_neither_threads_nor_layout_change_a_frame(aloha, policy):
+    many = Policy.from_pretrained(aloha, preset="pi05_aloha", flow_steps=2, threads=7, device=DEVICE)
+    for size in [(480, 640), (224, 224)]:
+        frame = seeded_frame("cam_high", *size)
+        wanted = policy.infer(observation(images={"cam_high": frame}), seed=1)["actions"]
+        for given in (frame, frame.transpose(2, 0, 1), frame.transpose(2, 0, 1).astype(np.int32)):
+            got = many.infer(observation(images={"cam_high": given}), seed=1)["actions"]
+            np.testing.assert_array_equal(got, wanted)
 
 
 def test_threads_share_a_policy(policy):

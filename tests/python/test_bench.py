@@ -30,6 +30,7 @@ def test_each_workload_is_one_pass_of_its_stated_size(ratoon, model):
     assert [line["computed_tokens"] for line in lines] == [256, 1024, audit, 10]
     for line in lines:
         assert (line["device"], line["weights"], line["forward_calls"]) == ("cpu", "auto", 1)
+        assert (line["kv_cache"], line["quantised_weights"], line["portable_kernels"]) == ("auto", [], False)
         assert 0 < line["median_ms"] <= line["p99_ms"]
         assert line["peak_bytes"] > 0
 

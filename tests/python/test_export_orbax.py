@@ -191,3 +191,26 @@ def test_nothing_is_guessed_or_dropped(tmp_path):
     run = python(SCRIPT, folder, tmp_path / "out", "--lora-scale", "1", "1")
     assert (run.returncode, "would be lost: value_head/kernel" in run.stderr) == (2, True)
     assert not (tmp_path / "out").exists()
+    assert "must be finite" in python(SCRIPT, folder, tmp_path / "out", "--lora-scale", "nan", "1").stderr
+
+
+def test_a_scale_and_a_precision(tmp_path):
+    import torch
+    from safetensors.torch import load_file as load_tensors
+
+    arrays, out = parameters("pi0", (4, 4)), tmp_path / "out"
+    folder = save(tmp_path / "orbax", arrays)
+    assert python(SCRIPT, folder, out, "--lora-scale", "2", "0.5").returncode == 0
+    scaled = {
+        name: values * (0.5 if "einsum_1" in name else 2) if name.endswith("/lora_a") else values
+        for name, values in arrays.items()
+    }
+    ours = load_file(out / "model.safetensors")
+    check_gemma(scaled, ours, "", LANGUAGE, 0)
+    check_gemma(scaled, ours, "_1", EXPERT, 0)
+    assert (out / "model.safetensors").stat().st_mode == (out / "config.json").stat().st_mode
+
+    flags = "--lora-scale", "2", "0.5", "--precision", "bfloat16"
+    assert python(SCRIPT, folder, tmp_path / "narrow", *flags).returncode == 0
+    for name, values in load_tensors(tmp_path / "narrow/model.safetensors").items():
+        assert torch.equal(values, torch.tensor(ours[name]).bfloat16()), name

@@ -144,6 +144,17 @@ def test_a_fine_tune_whose_config_kept_its_bases_state(lerobot):
     np.testing.assert_array_equal(actions(lerobot), wanted)
 
 
+def test_a_state_in_the_prompt_may_be_wider_than_the_actions(tmp_path):
+    folder = lerobot_checkpoint(tmp_path / "wide", "pi05", ["observation.images.top"], state_size=34, steps=1)
+    assert np.isfinite(actions(folder)).all()
+
+
+def test_lerobot_0_4_pads_the_state_to_the_configs_width(lerobot):
+    wanted = actions(lerobot, lerobot_0_4=True)
+    edit_json(lerobot / "config.json", lambda c: c.update(max_state_dim=8))
+    assert not np.array_equal(actions(lerobot, lerobot_0_4=True), wanted)
+
+
 def test_doubtful_folders(lerobot):
     edit_json(lerobot / "config.json", lambda config: config.pop("use_relative_actions"))
     with pytest.warns(UserWarning, match="before LeRobot 0.5.1"):

@@ -22,7 +22,7 @@ from quantised_checkpoints import (
     write_checkpoint,
     write_with_compressed_tensors,
 )
-from reference import CONTEXT, assert_matches, decide, load, require_device
+from reference import CONTEXT, assert_matches, decide, load, log_probabilities, require_device
 from reply_fixtures import Speaker
 
 pytest_plugins = ["reply_fixtures"]
@@ -85,6 +85,34 @@ def test_a_stored_checkpoint_matches_its_dequantised_twin(ratoon, models, tmp_pa
     model = write_checkpoint(models[base], tmp_path / "stored", stored, quantization_config=config)
     reference = load(write_checkpoint(models[base], tmp_path / "twin", twin))
     assert_matches(decide(ratoon, model, tmp_path, *EXACT, device=device), reference)
+
+
+@pytest.mark.parametrize("name", ["qwen-hybrid", "nvidia-dense", "mixed-products-hybrid"])
+def test_in_bfloat16_it_errs_no_more_than_twice_as_much_as_its_twin(ratoon, models, tmp_path, name, device):
+    import torch
+
+    base, config, layouts = STORED[name]
+    stored, twin = quantise(read_tensors(models[base]), layouts)
+    model = write_checkpoint(models[base], tmp_path / "stored", stored, quantization_config=config)
+    twin = write_checkpoint(models[base], tmp_path / "twin", twin)
+    question = {"type": "choice", "criteria": {f"option {i}": "x" for i in range(26)}}
+    questions = {f"q{i}": question | {"instructions": f"Which is number {7**i}?"} for i in range(4)}
+
+    def centred(rows):
+        return torch.cat([row - row.mean() for row in rows])
+
+    for path in ([], ["--portable-kernels"]) if device == "cuda" else ([],):
+        flags = "--dtype", "bfloat16", "--exact-activations", *path
+        result = decide(ratoon, model, tmp_path, *flags, questions=questions, device=device)
+        wanted, theirs = (
+            centred(
+                [log_probabilities(reference, prompt) for prompt in result["metadata"]["prompts"].values()]
+            )
+            for reference in (load(twin), load(twin, "bfloat16"))
+        )
+        answers = [list(answer["probabilities"].values()) for answer in result["answers"].values()]
+        ours = centred(torch.tensor(answers, dtype=torch.float64).log())
+        assert (ours - wanted).norm() <= 2 * (theirs - wanted).norm()
 
 
 @pytest.mark.parametrize(
@@ -171,6 +199,18 @@ def test_drafts_change_no_token(ratoon, tiny_model, mode, device):
     alone, drafted = (story(speaker, drafts, "--weights", mode) for drafts in (0, 6))
     assert drafted["output_ids"] == alone["output_ids"]
     assert drafted["drafter"] == "mtp" and 0 < drafted["accepted_tokens"] < drafted["drafted_tokens"]
+
+
+@pytest.mark.parametrize("name", ["qwen-hybrid", "mixed-products-hybrid"])
+def test_drafts_change_no_token_of_a_stored_checkpoint(ratoon, tiny_model, tmp_path, name, device):
+    _, config, layouts = STORED[name]
+    stored, _ = quantise(read_tensors(tiny_model), layouts)
+    speaker = Speaker(
+        ratoon, write_checkpoint(tiny_model, tmp_path / "model", stored, quantization_config=config), device
+    )
+    alone, drafted = (story(speaker, drafts) for drafts in (0, 6))
+    assert drafted["output_ids"] == alone["output_ids"]
+    assert drafted["accepted_tokens"] > 0
 
 
 def test_a_quantised_mtp_head_replaces_one_in_another_layout(ratoon, tiny_model, tmp_path, device):

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from openpi_client import msgpack_numpy
 from openpi_client.action_chunk_broker import ActionChunkBroker
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
+from pi_checkpoints import seeded_frame
 from robot_fixtures import FLAGS, MISTAKES, observation
 from servers import serving
 from websockets.exceptions import InvalidStatus
@@ -61,6 +63,16 @@ def test_keys_that_are_ignored_are_logged_once(server):
         for _ in range(2):
             client.infer(observation(prompt=None, promt="wave"))
     assert server.log().count('ignores these keys: "promt"\n') == 1
+
+
+def test_a_second_message_does_not_overwrite_the_frames_of_the_first(server, policy):
+    sent = [observation(images={"cam_high": seeded_frame(name, 480, 640)}, noise_seed=1) for name in "abc"]
+    with connected(server) as client:
+        for message in sent:
+            client._ws.send(msgpack_numpy.packb(message))
+        for message in sent:
+            actions = msgpack_numpy.unpackb(client._ws.recv())["actions"]
+            np.testing.assert_array_equal(actions, policy.infer(message)["actions"])
 
 
 def test_robots_share_a_server(server, policy):

@@ -3,47 +3,13 @@
 #include <array>
 
 #include "core/error.h"
+#include "device/cpu/activation.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/float_row.h"
 #include "device/cpu/products.h"
-#include "device/cpu/targets.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "device/cpu/linear.cpp"
-#include <hwy/foreach_target.h>
-
-#include "device/cpu/simd-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace ratoon::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
-
-// out = sigmoid(x), or silu(x), times `factors` if there are any
-void activate_row(const float* x, const float* factors, int count, Gate kind, float* out) {
-  const auto activate = [&](const float* from) HWY_ATTR {
-    const Vector value = load(from);
-    const Vector small = exp_of_negative(hn::Neg(hn::Abs(value)));
-    const Vector top = kind == Gate::silu ? value : splat(1);
-    return hn::Div(hn::IfThenElse(hn::Lt(value, splat(0)), hn::Mul(top, small), top),
-                   hn::Add(splat(1), small));
-  };
-  int i = 0;
-  for (; i + kLanes <= count; i += kLanes)
-    store(hn::Mul(activate(x + i), factors != nullptr ? load(factors + i) : splat(1)), out + i);
-  if (i == count) return;
-  float rest[kLanes] = {};
-  std::copy(x + i, x + count, rest);
-  store(activate(rest), rest);
-  for (int j = i; j < count; ++j) out[j] = rest[j - i] * (factors != nullptr ? factors[j] : 1);
-}
-
-}  // namespace ratoon::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace ratoon::cpu {
 namespace {
-
-HWY_EXPORT(activate_row);
 
 constexpr int kTileRows = 384;
 constexpr int kTileCols = 256;
@@ -137,7 +103,7 @@ void linear_tile(const Inputs& x, const Matrix& w, int row, int col, int up, con
   for (int r = 0; r < out.rows; ++r) {
     if (up > 0) {
       float* result = floats ? static_cast<float*>(out.at(r)) : values.row(r);
-      HWY_DYNAMIC_DISPATCH(activate_row)(values.row(r), ups.row(r), out.cols, Gate::silu, result);
+      activate_floats(values.row(r), ups.row(r), out.cols, Gate::silu, result);
     }
     if (up == 0 || !floats) convert(values.row(r), DType::float32, out.at(r), out.type, out.cols);
   }
@@ -203,46 +169,4 @@ void CpuDevice::pick_logits(Tensor hidden, const Matrix& head, Indices rows, Ind
   }
 }
 
-void CpuDevice::silu(Tensor x, Tensor out) {
-  for_rows(x.rows, x.cols, [&](int row) {
-    FloatRow result(out, row);
-    HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(x, row).data(), nullptr, x.cols, Gate::silu, result.data());
-    result.store();
-  });
-}
-
-// tanh(u) = 2 sigmoid(2u) - 1, so this is x times the sigmoid of a cubic.
-void CpuDevice::gelu(Tensor x, Tensor factors, Tensor out) {
-  for_rows(x.rows, x.cols, [&](int row) {
-    FloatRow input(x, row);
-    FloatRow times(factors ? factors : x, row);
-    FloatRow result(out, row);
-    constexpr int kStep = 256;
-    std::array<float, kStep> cubic, product;
-    for (int first = 0; first < x.cols; first += kStep) {
-      const int count = std::min(kStep, x.cols - first);
-      const float* values = input.data() + first;
-      const float* others = times.data() + first;
-      const bool alone = !factors;
-#pragma omp simd
-      for (int i = 0; i < count; ++i) {
-        cubic[i] = values[i] * (1.5957691216F + 0.0713548163F * values[i] * values[i]);
-        product[i] = values[i] * (alone ? 1 : others[i]);
-      }
-      HWY_DYNAMIC_DISPATCH(activate_row)(cubic.data(), product.data(), count, Gate::sigmoid,
-                                         result.data() + first);
-    }
-    result.store();
-  });
-}
-
-void CpuDevice::gate(Operand x, Tensor y, Gate kind) {
-  for_rows(x.rows, x.cols, [&](int row) {
-    FloatRow gated(x, row);
-    HWY_DYNAMIC_DISPATCH(activate_row)(FloatRow(y, row).data(), gated.data(), x.cols, kind, gated.data());
-    gated.store();
-  });
-}
-
 }  // namespace ratoon::cpu
-#endif

@@ -47,15 +47,14 @@ __global__ void __launch_bounds__(1024) gate_kernel(Rows<T> x, Rows<T> y, Rows<f
   out.store(row, first, eights);
 }
 
-template <Step kStep>
+template <Step kStep, int Count = 1>
 void run(CudaDevice& device, const Queue& queue, const char* name, const Tensor& x, const Tensor& y,
          const Operand& out, const Tensor& weight = {}, float epsilon = 0) {
-  constexpr int kCount = kStep == Step::none ? kWidestCodes / 8 / 1024 : 1;
-  const unsigned row_threads = round_up(ceil_div(x.cols, 8 * kCount), 32);
+  const unsigned row_threads = round_up(ceil_div(x.cols, 8 * Count), 32);
   const unsigned threads = std::min(row_threads, out.codes != nullptr ? 1024U : 256U);
   const unsigned row_blocks = ceil_div(row_threads, threads);
   with_type(x.type, [&]<class T>(T) {
-    launch(queue, name, gate_kernel<T, kStep, kCount>, {x.rows * row_blocks, threads}, x, y, weight, epsilon,
+    launch(queue, name, gate_kernel<T, kStep, Count>, {x.rows * row_blocks, threads}, x, y, weight, epsilon,
            row_blocks, row_blocks == 1 ? out : Operand(out.values()));
   });
   if (row_blocks > 1) device.encode(out);
@@ -65,7 +64,9 @@ void run(CudaDevice& device, const Queue& queue, const char* name, const Tensor&
 
 void CudaDevice::encode(Operand x) {
   x.only_codes = true;
-  if (x.codes != nullptr) run<Step::none>(*this, product_queue(), "encode", x, {}, x);
+  if (x.codes == nullptr) return;
+  if (x.cols <= 2048) return run<Step::none>(*this, product_queue(), "encode", x, {}, x);
+  run<Step::none, kWidestCodes / 8 / 1024>(*this, product_queue(), "encode", x, {}, x);
 }
 
 void CudaDevice::gate(Operand x, Tensor y, Gate kind) {

@@ -8,22 +8,29 @@ namespace {
 
 constexpr unsigned kMostThreads = 768;
 
-// A product's result, as it was written or in parts.
+// What a norm adds first: a product's result, as it was written or in parts.
+enum class Add { nothing, whole, parts };
+
 template <class T>
 struct Delta {
   Rows<T> whole;
   Partials partials;
   int rows, cols;
 
-  __device__ Floats<8> load(int row, int col) const {
-    if (partials.count == 0) return whole.load(row, col);
+  __device__ Floats<8> total(int row, int col) const {
+    constexpr int kBatch = 4;  // of parts, whose loads wait together
     Floats<8> sums{};
-#pragma unroll 2
-    for (int part = 0; part < partials.count; ++part) {
-      const Floats<8> more =
-          *reinterpret_cast<const Floats<8>*>(partials.sums + (part * rows + row) * cols + col);
+#pragma unroll 1
+    for (int first = 0; first < partials.count; first += kBatch) {
+      Floats<8> parts[kBatch] = {};
 #pragma unroll
-      for (int i = 0; i < 8; ++i) sums.values[i] += more.values[i];
+      for (int i = 0; i < kBatch; ++i) {
+        if (first + i < partials.count)
+          parts[i] =
+              *reinterpret_cast<const Floats<8>*>(partials.sums + ((first + i) * rows + row) * cols + col);
+      }
+#pragma unroll
+      for (int i = 0; i < 8 * kBatch; ++i) sums.values[i % 8] += parts[i / 8].values[i % 8];
     }
     return cast<float>(cast<T>(sums));
   }
@@ -34,13 +41,13 @@ __global__ void add_partials_kernel(Delta<T> delta) {
   const int row = thread_item() / (delta.cols / 8);
   const int col = thread_item() % (delta.cols / 8) * 8;
   wait_for_inputs();
-  if (row < delta.rows) delta.whole.store(row, col, delta.load(row, col));
+  if (row < delta.rows) delta.whole.store(row, col, delta.total(row, col));
 }
 
 // A block for each group of each row. A thread keeps its first 8 elements, and in a wide group reads the
 // others twice.
-template <class T, bool kAdd, bool kScale, bool kWide>
-__global__ void __launch_bounds__(kMostThreads, kWide ? 1 : 2)
+template <class T, Add kAdd, bool kScale, bool kWide>
+__global__ void __launch_bounds__(kMostThreads, kWide || kAdd == Add::parts ? 1 : 2)
     norm_kernel(Rows<T> x, Delta<T> delta, Rows<float> weight, int group, unsigned groups, float epsilon,
                 OperandView<T> out) {
   const int row = blockIdx.x / groups;
@@ -55,8 +62,9 @@ __global__ void __launch_bounds__(kMostThreads, kWide ? 1 : 2)
 #pragma unroll 1
   for (int col = first; col < group; col += blockDim.x * 8) {
     Floats<8> values = x.load(row, start + col);
-    if (kAdd) {
-      const Floats<8> change = delta.load(row, start + col);
+    if (kAdd != Add::nothing) {
+      const Floats<8> change =
+          kAdd == Add::parts ? delta.total(row, start + col) : delta.whole.load(row, start + col);
 #pragma unroll
       for (int i = 0; i < 8; ++i) values.values[i] += change.values[i];
       values = cast<float>(cast<T>(values));
@@ -104,9 +112,9 @@ void CudaDevice::normalise(const Tensor& x, const Tensor& delta, Partials partia
   const bool holds_row = x.cols == group && !wide;
   with_type(x.type, [&]<class T>(T) {
     const auto of_width = [&]<bool kWide>() {
-      return delta    ? norm_kernel<T, true, true, kWide>
-             : weight ? norm_kernel<T, false, true, kWide>
-                      : norm_kernel<T, false, false, kWide>;
+      if (partials.count > 0) return norm_kernel<T, Add::parts, true, kWide>;
+      if (delta) return norm_kernel<T, Add::whole, true, kWide>;
+      return weight ? norm_kernel<T, Add::nothing, true, kWide> : norm_kernel<T, Add::nothing, false, kWide>;
     };
     const auto kernel = wide ? of_width.template operator()<true>() : of_width.template operator()<false>();
     launch(queue(), "norm", kernel, shape, x, {delta, partials, x.rows, x.cols}, weight, group, groups,

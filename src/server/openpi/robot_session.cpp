@@ -69,26 +69,27 @@ void RobotSession::begin(const http::WebSocket::Message& message) {
   received_ = http::Clock::now();
   if (server_.stopping().stop_requested()) throw Cancelled();
   const Message read(message.bytes);
-  if (const std::string warning = unread_warning(read.request(), policy_.keys);
+  ObservationView observation = observation_of(read.request(), policy_.keys);
+  InferOptions options = infer_options_of(read.request(), policy_.chunk_length, policy_.noise_size);
+  if (const std::string warning = request_warning(read.request(), policy_.keys, options);
       !warning.empty() && std::exchange(last_warning_, warning) != warning)
     server_.log(fmt::format("warning: {}\n", warning));
   const auto result = std::make_shared<std::promise<Outcome>>();
-  std::function<void()> task =
-      [this, result, observation = observation_of(read.request(), policy_.keys),
-       options = infer_options_of(read.request(), policy_.chunk_length, policy_.noise_size)] {
-        std::optional<std::string> fatal;
-        try {
-          result->set_value(policy_.infer(observation, options));
-        } catch (const DeviceError& error) {
-          fatal = error.what();
-          result->set_value(Failure::current());
-        } catch (const std::exception&) {
-          result->set_value(Failure::current());
-        }
-        // In this order, the client hears the cause and not only that the server is stopping.
-        socket_.wake();
-        if (fatal) on_fatal_(*fatal);
-      };
+  std::function<void()> task = [this, result, observation = std::move(observation),
+                                options = std::move(options)] {
+    std::optional<std::string> fatal;
+    try {
+      result->set_value(policy_.infer(observation, options));
+    } catch (const DeviceError& error) {
+      fatal = error.what();
+      result->set_value(Failure::current());
+    } catch (const std::exception&) {
+      result->set_value(Failure::current());
+    }
+    // In this order, the client hears the cause and not only that the server is stopping.
+    socket_.wake();
+    if (fatal) on_fatal_(*fatal);
+  };
   inference_ = result->get_future();
   frames_ = message.keeper;
   worker_.start(std::move(task));

@@ -27,7 +27,7 @@ int main(int argc, char** argv) try {
     const std::map<std::string, Kind> kinds{
         {"openpi", Kind::openpi}, {"lerobot", Kind::lerobot}, {"lerobot_0_4", Kind::lerobot_0_4}};
     std::vector<float> square(std::size_t{3} * 224 * 224);
-    const ratoon::Letterbox letterbox(ratoon::Frame::of(image), kinds.at(arguments[3]), 224);
+    const ratoon::Letterbox letterbox(ratoon::CameraFrame::of(image), kinds.at(arguments[3]), 224);
     for (int bands = std::stoi(arguments[4]), band = 0; band < bands; ++band)
       letterbox.fill(square, band, bands);
     bytes.assign(reinterpret_cast<const char*>(square.data()), square.size() * sizeof(float));

@@ -243,10 +243,11 @@ __device__ void run_block(const Tiled<T>& call) {
   join_cluster();
 }
 
-// A bound above its threads keeps a narrow tile to few registers, so that the next kernel can wait beside it.
+// A bound above its threads keeps a narrow tile to few registers, so that it can wait beside other kernels.
 template <class T, bool kFp8, int Half>
 __global__ void __launch_bounds__(Half == 32   ? 1024
                                   : Half == 48 ? 768
+                                  : Half <= 72 ? 512
                                                : kThreads,
                                   1) tiled_kernel(const __grid_constant__ Tiled<T> call) {
   run_block<T, kFp8, Half>(call);

@@ -102,6 +102,9 @@ __device__ __forceinline__ Fragment unpack(std::uint32_t row, int n) {
   return fragment;
 }
 
+// As __syncthreads, for warps that meet from different places in the code.
+__device__ inline void join_block() { asm volatile("barrier.sync 0;" ::: "memory"); }
+
 // Leaves the block's sums in shared memory, row by row, with their scales and biases.
 template <class T, bool kFp8, int Height>
 __device__ void consume(const Short& call, const Share& share, Ring<kFp8, Height> ring) {
@@ -149,7 +152,7 @@ __device__ void consume(const Short& call, const Share& share, Ring<kFp8, Height
   char* rows = static_cast<char*>(__cvta_shared_to_generic(ring.sums())) + lane % 4 * 2 * kSumBytes;
 #pragma unroll
   for (int turn = 0; turn < ring.kParts; ++turn) {
-    asm volatile("bar.sync 1, %0;" ::"n"(32 * ring.kWarps) : "memory");
+    join_block();
     if (turn != part) continue;
 #pragma unroll
     for (int i = 0; i < Height / 2; ++i) {
@@ -213,10 +216,11 @@ __global__ void __launch_bounds__(768, 1) short_kernel(const __grid_constant__ S
   __syncthreads();
   if (__shfl_sync(kAllLanes, threadIdx.x / 32, 0) < ring.kWarps) {
     consume<T>(call, share, ring);
-  } else if (supplies) {
-    supply(call, share, ring);
+  } else {
+    if (supplies) supply(call, share, ring);
+    __syncwarp();
+    for (int turn = 0; turn < ring.kParts; ++turn) join_block();
   }
-  __syncwarp();
   __syncthreads();
   if (call.splits > 1) share_in_cluster();
   finish<T>(call, share, ring.sums());
