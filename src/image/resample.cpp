@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/tensor.h"
+#include "image/transpose.h"
 #include "image/vectorised.h"
 
 namespace ratoon {
@@ -76,40 +77,40 @@ void blend(const std::uint8_t* in, std::size_t stride, const Filter& filter, int
   Words levels{};
   for (int byte = 0; byte < 4; ++byte) {
     const Sums level = (sums[byte] + (1 << (filter.bits - 1))) >> filter.bits;
-    levels |= __builtin_convertvector(level > 255 ? 255 : level < 0 ? 0 : level, Words) << 8 * byte;
+    const Sums positive = level > 0 ? level : 0, brightest = Sums{} + 255;
+    levels |= __builtin_convertvector(positive < brightest ? positive : brightest, Words) << 8 * byte;
   }
   std::memcpy(out, &levels, kLanes);
 }
 
-// Lanes run down some rows, with a word for each pixel, so that they all share a weight. The fourth byte
-// of a word is a neighbour's, so rows of `out` need one to spare.
+constexpr int kRows = kLanes / 4;
+constexpr std::size_t kSpareBytes = 16;
+
+// Lanes run down some rows, with a word for each pixel, so that they all share a weight. `out` needs room for
+// a multiple of kRows rows, each with kSpareBytes to spare.
 void narrow_rows(const CameraFrame& frame, Band band, const Filter& across, std::uint8_t* out,
                  std::size_t stride) {
-  constexpr int kRows = kLanes / 4;
   const std::size_t width = frame.width, outputs = across.firsts.size();
-  std::vector<std::uint8_t> inputs(width * kLanes), results(outputs * kLanes), spare(3 * width);
-  std::uint8_t* const turned = inputs.data();
-  std::uint8_t* const blended = results.data();
+  std::vector<std::uint8_t> turned(width * kLanes), blended(round_up<std::size_t>(outputs, 4) * kLanes);
+  std::vector<std::uint8_t> spare(3 * width * 4);
   for (int top = band.begin; top < band.end; top += kRows, out += kRows * stride) {
-    const std::size_t rows = std::min(kRows, band.end - top);
-    for (std::size_t y = 0; y < rows; ++y) {
-      const std::uint8_t* row = frame.row(top + y, spare.data());
-      for (std::size_t x = 0; x + 1 < width; ++x) std::memcpy(turned + x * kLanes + 4 * y, row + 3 * x, 4);
-      std::memcpy(turned + (width - 1) * kLanes + 4 * y, row + 3 * (width - 1), 3);
+    for (int first = 0; first < kRows; first += 4) {
+      std::array<const std::uint8_t*, 4> rows{};
+      for (int y = 0; y < 4; ++y)
+        rows[y] = frame.row(std::min(top + first + y, band.end - 1), &spare[3 * width * y]);
+      rows_to_columns(rows, width, &turned[4L * first], kLanes);
     }
     for (std::size_t x = 0; x < outputs; ++x)
-      blend(turned + across.firsts[x] * kLanes, kLanes, across, static_cast<int>(x), blended + x * kLanes);
-    for (std::size_t y = 0; y < rows; ++y) {
-      for (std::size_t x = 0; x < outputs; ++x)
-        std::memcpy(out + y * stride + 3 * x, blended + x * kLanes + 4 * y, 4);
-    }
+      blend(&turned[across.firsts[x] * kLanes], kLanes, across, static_cast<int>(x), &blended[x * kLanes]);
+    for (int first = 0; first < kRows; first += 4)
+      columns_to_rows(&blended[4L * first], kLanes, outputs, out + first * stride, stride);
   }
 }
 
 }  // namespace
 
 Image resample(const CameraFrame& frame, int height, int width, Resampling kind, Band rows) {
-  const std::size_t length = std::size_t{3} * width, stride = round_up(length + 1, kLanes);
+  const std::size_t length = std::size_t{3} * width, stride = round_up(length + kSpareBytes, kLanes);
   Image out{rows.end - rows.begin, width, std::vector<std::uint8_t>((rows.end - rows.begin) * length)};
   if (out.pixels.empty()) return out;
   if (height == frame.height && width == frame.width) {
@@ -121,7 +122,7 @@ Image resample(const CameraFrame& frame, int height, int width, Resampling kind,
   }
   const Filter across(frame.width, width, kind), down(frame.height, height, kind);
   const Band read{down.firsts[rows.begin], down.firsts[rows.end - 1] + down.taps};
-  std::vector<std::uint8_t> narrow((read.end - read.begin) * stride), row(stride);
+  std::vector<std::uint8_t> narrow(round_up(read.end - read.begin, kRows) * stride), row(stride);
   vectorised([&] {
     narrow_rows(frame, read, across, narrow.data(), stride);
     for (int y = rows.begin; y < rows.end; ++y) {
