@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <limits>
-#include <thread>
 
 namespace ratoon::http {
 
@@ -24,22 +23,14 @@ std::size_t Wire::read(std::span<char> into, Clock::time_point deadline,
     return count;
   }
   const int socket = connection_.socket_.number();
-  // Waking a thread can take longer than the next piece of a message does.
-  constexpr std::chrono::microseconds kAwake{300};
-  const Clock::time_point awake_until =
-      deadline == Clock::time_point::max() ? Clock::time_point::min() : Clock::now() + kAwake;
   while (true) {
     flush();
     if (broken_) throw Stopped{};
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     if (left <= 0) throw Stopped{.is_late = true};
     std::array<pollfd, 2> watched{{{wake_.number(), POLLIN}, {socket, POLLIN}}};
-    const int patience =
-        Clock::now() < awake_until ? 0 : std::min<std::int64_t>(left, std::numeric_limits<int>::max());
-    if (poll(watched.data(), watched.size(), patience) <= 0) {
-      std::this_thread::yield();
-      continue;
-    }
+    const int patience = std::min<std::int64_t>(left, std::numeric_limits<int>::max());
+    if (poll(watched.data(), watched.size(), patience) <= 0) continue;
     if (eventfd_t wakes = 0; watched[0].revents != 0 && eventfd_read(wake_.number(), &wakes) == 0) {
       on_wake();
       continue;

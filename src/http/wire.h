@@ -17,8 +17,7 @@ class Wire {
 
   explicit Wire(Connection& connection);
 
-  // Sends what has been written, and waits for some bytes. Throws Stopped, or what `on_wake` does. With a
-  // deadline the bytes are on their way, so it stays awake for a moment.
+  // Sends what has been written, and waits for some bytes. Throws Stopped, or what `on_wake` does.
   std::size_t read(std::span<char> into, Clock::time_point deadline, const std::function<void()>& on_wake);
   void wake() const;
 

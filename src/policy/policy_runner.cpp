@@ -54,8 +54,9 @@ std::vector<float> PolicyRunner::run_model(const PolicyInput& input, const FlowP
 Inference PolicyRunner::infer(const ObservationView& observation, const InferOptions& options,
                               PolicyTrace* trace) {
   const Processor& processor = *outline_.processor;
-  const PolicyInput input = prepare(observation);
+  resizers_->wake();  // which takes as long as drawing the noise
   const FlowPath path = outline_.family->path(options, processor, observation);
+  const PolicyInput input = prepare(observation);
   double model_ms = 0;
   const std::vector<float> chunk = run_model(input, path, trace, &model_ms);
   Actions actions = processor.to_robot(chunk, observation);

@@ -25,10 +25,12 @@ class ThreadPool {
   // Starts the tasks in order, and once all have ended rethrows the exception of the earliest that threw.
   void run(int count, const Task& task);
 
+  // Has sleepers spin for a moment, as before a `run` that is coming. Any thread may call it.
+  void wake();
+
  private:
   void serve(int thread);
   void take_tasks(int thread);
-  void wake();
   void stop();
 
   const Task* task_ = nullptr;

@@ -28,7 +28,7 @@ struct Window {
   __device__ Window(const DeltaView<T>& view, ConvRow item, int col) : row(item.row) {
 #pragma unroll
     for (int i = 0; i < kHistory; ++i) inputs[i] = view.input(item.before.rows[i], col);
-    inputs[kHistory] = *reinterpret_cast<const Pack<T, 8>*>(view.mixed.at(row, col));
+    inputs[kHistory] = view.mixed.fetch(row, col);
   }
 };
 

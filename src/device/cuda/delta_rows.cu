@@ -57,8 +57,8 @@ __global__ void __launch_bounds__(kThreads, 6) delta_rows(DeltaView<T> view, Del
   const auto fetch = [&](int row) {
     Step<T> step{};
     if (active) {
-      step.query = *reinterpret_cast<const Pack<T, 8>*>(view.convolved.at(row, query_col));
-      step.key = *reinterpret_cast<const Pack<T, 8>*>(view.convolved.at(row, key_col));
+      step.query = view.convolved.fetch(row, query_col);
+      step.key = view.convolved.fetch(row, key_col);
     }
     step.value = *view.convolved.at(row, view.value_col(0) + column);
     step.gates = view.gates.template load<2>(row, 2 * head);

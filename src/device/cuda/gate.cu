@@ -24,9 +24,8 @@ __global__ void __launch_bounds__(1024) gate_kernel(Rows<T> x, Rows<T> y, Rows<f
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
     const int col = first + i * 8 * blockDim.x;
-    if (col < out.cols) eights[i] = *reinterpret_cast<const Pack<T, 8>*>(x.at(row, col));
-    if (col < out.cols && kStep != Step::none)
-      gates[i] = *reinterpret_cast<const Pack<T, 8>*>(y.at(row, col));
+    if (col < out.cols) eights[i] = x.fetch(row, col);
+    if (col < out.cols && kStep != Step::none) gates[i] = y.fetch(row, col);
   }
 #pragma unroll
   for (int i = 0; i < Count && kStep != Step::none; ++i) {

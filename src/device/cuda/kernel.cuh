@@ -112,10 +112,15 @@ struct Rows {
 
   __device__ T* at(int row, int col = 0) const { return data + row * stride + col; }
 
+  // Converting waits for the values, so a kernel fetches all that it needs before it converts any.
+  template <int N = 8>
+  __device__ Pack<T, N> fetch(int row, int col) const {
+    return *reinterpret_cast<const Pack<T, N>*>(at(row, col));
+  }
+
   template <int N = 8>
   __device__ Floats<N> load(int row, int col) const {
-    const Pack<T, N> stored = *reinterpret_cast<const Pack<T, N>*>(at(row, col));
-    return cast<float>(stored);
+    return cast<float>(fetch<N>(row, col));
   }
 
   template <int N>

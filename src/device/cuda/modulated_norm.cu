@@ -37,9 +37,11 @@ __global__ void __launch_bounds__(kMostThreads)
   Pack<T, 8> eights[Count] = {};
   float sum = 0;
   for_each_eight([&](int i, int col) {
-    Floats<8> values = x.load(row, col);
+    const Pack<T, 8> stored = x.fetch(row, col);
+    const Pack<T, 8> added = delta.data != nullptr ? delta.fetch(row, col) : Pack<T, 8>{};
+    Floats<8> values = cast<float>(stored);
     if (delta.data != nullptr) {
-      const Floats<8> change = delta.load(row, col);
+      const Floats<8> change = cast<float>(added);
       const Floats<8> gates = i == 0 ? first.gates : terms_at(col).gates;
 #pragma unroll
       for (int j = 0; j < 8; ++j) values.values[j] += change.values[j] * gates.values[j];

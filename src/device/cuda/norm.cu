@@ -61,10 +61,12 @@ __global__ void __launch_bounds__(kMostThreads, kWide || kAdd == Add::parts ? 1 
   float squares = 0;
 #pragma unroll 1
   for (int col = first; col < group; col += blockDim.x * 8) {
-    Floats<8> values = x.load(row, start + col);
+    const Pack<T, 8> stored = x.fetch(row, start + col);
+    const Floats<8> change = kAdd == Add::parts   ? delta.total(row, start + col)
+                             : kAdd == Add::whole ? delta.whole.load(row, start + col)
+                                                  : Floats<8>{};
+    Floats<8> values = cast<float>(stored);
     if (kAdd != Add::nothing) {
-      const Floats<8> change =
-          kAdd == Add::parts ? delta.total(row, start + col) : delta.whole.load(row, start + col);
 #pragma unroll
       for (int i = 0; i < 8; ++i) values.values[i] += change.values[i];
       values = cast<float>(cast<T>(values));

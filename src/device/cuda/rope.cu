@@ -35,15 +35,12 @@ struct Pairs {
   }
 
   template <class T>
-  __device__ void load(Rows<T> from) {
+  __device__ void load_rotated(Rows<T> from, Rows<float> angles) {
+    const Floats<4> cosines = turns ? angles.load<4>(row, within) : Floats<4>{};
+    const Floats<4> sines = turns ? angles.load<4>(row, within + half) : Floats<4>{};
     low = from.template load<4>(row, col);
     high = from.template load<4>(row, col + half);
-  }
-
-  __device__ void rotate(Rows<float> angles) {
     if (!turns) return;
-    const Floats<4> cosines = angles.load<4>(row, within);
-    const Floats<4> sines = angles.load<4>(row, within + half);
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const float x = low.values[i];
@@ -66,8 +63,7 @@ __global__ void rotate_kernel(Rows<T> x, Rows<float> angles, int rows, unsigned 
   Pairs pairs(row_threads, head_dim, frequencies);
   wait_for_inputs();
   if (pairs.row >= rows) return;
-  pairs.load(x);
-  pairs.rotate(angles);
+  pairs.load_rotated(x, angles);
   pairs.store(x, pairs.row, pairs.col);
 }
 
@@ -75,14 +71,14 @@ template <class T>
 __global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int rows, int head_dim,
                             int frequencies) {
   Pairs pairs((to.q_cols + 2 * to.kv_cols) / 8, head_dim, frequencies);
-  wait_for_inputs();
-  if (pairs.row >= rows) return;
-  pairs.load(qkv);
   const int k_col = pairs.col - to.q_cols;
   const int v_col = k_col - to.kv_cols;
-  if (v_col < 0) pairs.rotate(angles);
-  if (k_col < 0) return pairs.store(to.q, pairs.row, pairs.col);
+  pairs.turns = pairs.turns && v_col < 0;
+  wait_for_inputs();
+  if (pairs.row >= rows) return;
   const int target = to.kv_rows != nullptr ? to.kv_rows[pairs.row] : pairs.row;
+  pairs.load_rotated(qkv, angles);
+  if (k_col < 0) return pairs.store(to.q, pairs.row, pairs.col);
   if (target >= 0) pairs.store(v_col < 0 ? to.k : to.v, target, v_col < 0 ? k_col : v_col);
 }
 
