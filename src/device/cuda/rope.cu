@@ -74,9 +74,9 @@ __global__ void rope_kernel(Rows<T> qkv, Rows<float> angles, Targets<T> to, int 
   const int k_col = pairs.col - to.q_cols;
   const int v_col = k_col - to.kv_cols;
   pairs.turns = pairs.turns && v_col < 0;
+  const int target = to.kv_rows != nullptr && pairs.row < rows ? to.kv_rows[pairs.row] : pairs.row;
   wait_for_inputs();
   if (pairs.row >= rows) return;
-  const int target = to.kv_rows != nullptr ? to.kv_rows[pairs.row] : pairs.row;
   pairs.load_rotated(qkv, angles);
   if (k_col < 0) return pairs.store(to.q, pairs.row, pairs.col);
   if (target >= 0) pairs.store(v_col < 0 ? to.k : to.v, target, v_col < 0 ? k_col : v_col);
