@@ -38,9 +38,13 @@ inline int partial_rows(const SiteSpec& site, DType dtype) {
   return pieces > 1 ? std::min(tokens, site.batch_axis * site.max_q_seq) * pieces : 0;
 }
 
+// A result's sums for one head come in sixteens, which lie as tensor cores leave them: a pair of the first
+// eight, a pair of the second, and so on.
+constexpr int partial_width(int head_dim) { return round_up(head_dim, 16); }
+
 // For each head a result has its sums, its highest score and its total weight.
 inline std::size_t partial_bytes(const SiteSpec& site, DType dtype) {
-  return sizeof(float) * partial_rows(site, dtype) * site.num_q_heads * (site.head_dim + 2);
+  return sizeof(float) * partial_rows(site, dtype) * site.num_q_heads * (partial_width(site.head_dim) + 2);
 }
 
 }  // namespace ratoon

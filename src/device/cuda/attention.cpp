@@ -74,7 +74,8 @@ class CudaAttention final : public AttentionBackend {
       call.hand *= kBlocksPerMultiprocessor;
       call.partial_sums = static_cast<float*>(memory.partials.get());
       call.partial_weights = reinterpret_cast<PartialWeight*>(
-          call.partial_sums + std::int64_t{memory.partial_rows} * site.num_q_heads * site.head_dim);
+          call.partial_sums +
+          std::int64_t{memory.partial_rows} * site.num_q_heads * partial_width(site.head_dim));
     }
     const Queue queue = device_->queue(stream);
     if (call.format == KvFormat::tq4) {

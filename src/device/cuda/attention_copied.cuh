@@ -18,6 +18,10 @@ __device__ __forceinline__ void load_keys(const AttentionCall& call, AttentionIt
   const auto at = [&](const Tensor& slot, int row) {
     return static_cast<const T*>(slot.data) + (std::int64_t{row} * call.slots.k.cols + col);
   };
+  const auto copy = [&](int key, const T* keys, const T* values, bool valid) {
+    copy_async(shared.keys(stage).from(key / 8 * 8).at(first + key % 8, chunk), keys, valid);
+    copy_async(shared.values(stage).from(key / 8 * 8).at(first + key % 8, chunk), values, valid);
+  };
   const int first_row = item.keys.row(position);
   if (position + kKeys <= item.keys.run.end) {
     // Each warp has a scheduler to itself, so instructions for addresses would take as long as the products.
@@ -25,19 +29,18 @@ __device__ __forceinline__ void load_keys(const AttentionCall& call, AttentionIt
     const T* values = at(call.slots.v, first_row + first);
     const unsigned step = kStep * call.slots.k.cols;
 #pragma unroll
-    for (int key = 0; key < kKeys; key += kStep, keys += step, values += step) {
-      copy_async(shared.keys(stage).from(key / 8 * 8).at(first + key % 8, chunk), keys, in_head);
-      copy_async(shared.values(stage).from(key / 8 * 8).at(first + key % 8, chunk), values, in_head);
-    }
+    for (int key = 0; key < kKeys; key += kStep, keys += step, values += step)
+      copy(key, keys, values, in_head);
     return;
   }
-  KeyCursor cursor = item.keys;
-#pragma unroll 1
-  for (int key = first; key < kKeys; key += kStep) {
-    const bool exists = position + key < item.mask.keys;
-    const int row = exists ? cursor.row(position + key) : first_row;
-    copy_async(shared.keys(stage).at(key, chunk), at(call.slots.k, row), exists && in_head);
-    copy_async(shared.values(stage).at(key, chunk), at(call.slots.v, row), exists && in_head);
+  // The threads that copy the same keys each find the row of one.
+  const int own = min(position + first + chunk * kStep % kKeys, item.mask.keys - 1);
+  const int own_row = KeyCursor(item.keys).row(own);
+#pragma unroll
+  for (int key = 0; key < kKeys; key += kStep) {
+    const int row = __shfl_sync(kAllLanes, own_row, key / kStep, Head / 8);
+    copy(key, at(call.slots.k, row), at(call.slots.v, row),
+         in_head && position + first + key < item.mask.keys);
   }
 }
 

@@ -13,7 +13,7 @@ constexpr int kColumns = 128;  // that a warp merges, of one head
 constexpr int kBatch = 16;     // of pieces, whose loads wait together
 
 template <class T>
-__device__ void merge(const AttentionCall& call, SplitToken token, int head, int col) {
+__device__ void merge(const AttentionCall& call, SplitToken token, int head, int place) {
   const int lane = threadIdx.x % 32;
   const int heads = call.kv_heads * call.group;
   const std::int64_t first = std::int64_t{token.partial} * heads + head;
@@ -21,13 +21,14 @@ __device__ void merge(const AttentionCall& call, SplitToken token, int head, int
   const auto weight_of = [&](int piece) {
     return piece < token.pieces ? call.partial_weights[first + piece * step] : PartialWeight{-FLT_MAX, 0};
   };
-  const float* next = call.partial_sums + first * call.head_dim + min(col, call.head_dim - 4);
+  const int width = partial_width(call.head_dim);
+  const float* next = call.partial_sums + first * width + min(place, width - 4);
   PartialWeight own;
   Floats<4> values[kBatch];
   const auto load = [&](int base) {
     own = weight_of(base + lane % kBatch);
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i, next += step * call.head_dim)
+    for (int i = 0; i < kBatch; ++i, next += step * width)
       values[i] = base + i < token.pieces ? *reinterpret_cast<const Floats<4>*>(next) : Floats<4>{};
   };
   load(0);
@@ -52,9 +53,13 @@ __device__ void merge(const AttentionCall& call, SplitToken token, int head, int
     load(base);
   }
   // Rounded as a span in one piece is.
+  const float factor = 1 / total;
 #pragma unroll
-  for (float& sum : sums.values) sum *= 1 / total;
-  if (col < call.head_dim) Rows<T>(call.slots.o).store(token.row, head * call.head_dim + col, sums);
+  for (int i = 0; i < 2; ++i) {
+    const int col = place / 16 * 16 + 8 * i + place % 16 / 2;
+    const Floats<2> pair{sums.values[2 * i] * factor, sums.values[2 * i + 1] * factor};
+    if (col < call.head_dim) Rows<T>(call.slots.o).store(token.row, head * call.head_dim + col, pair);
+  }
 }
 
 // Few registers leave room for the kernels before and after it.

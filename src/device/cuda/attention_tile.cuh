@@ -180,11 +180,13 @@ struct WarpState {
       if (query >= item.count) continue;
       const std::int64_t at = item.partial_index(call, query);
       if (lane % 4 == 0) call.partial_weights[at] = {peak[r / 2][r % 2], sum};
-      float* to = call.partial_sums + at * call.head_dim + lane % 4 * 2;
+      float* to = call.partial_sums + at * partial_width(call.head_dim) + lane % 4 * 4;
 #pragma unroll
-      for (int chunk = 0; chunk < Head / 8; ++chunk) {
-        const float* pair = &output[r / 2][chunk][r % 2 * 2];
-        if (chunk * 8 < call.head_dim) *reinterpret_cast<float2*>(to + chunk * 8) = {pair[0], pair[1]};
+      for (int chunk = 0; chunk < Head / 8; chunk += 2) {
+        const float* low = &output[r / 2][chunk][r % 2 * 2];
+        const float* high = &output[r / 2][chunk + 1][r % 2 * 2];
+        if (chunk * 8 < call.head_dim)
+          *reinterpret_cast<float4*>(to + chunk * 8) = {low[0], low[1], high[0], high[1]};
       }
     }
   }
@@ -239,12 +241,13 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
     const int chunk = threadIdx.x % (Head / 8);
     const int rows = chunk * 8 < call.head_dim ? item.count - first : 0;
     // Finding a row takes a division, so each lane finds only one.
-    const std::int64_t own =
-        item.query_offset(call, min(first + static_cast<int>(threadIdx.x % kRows), item.count - 1));
+    const std::int64_t start = item.query_offset(call, 0);
+    const auto own = static_cast<int>(
+        item.query_offset(call, min(first + static_cast<int>(threadIdx.x % kRows), item.count - 1)) - start);
 #pragma unroll
     for (int i = 0; i < kRows; i += kRowsAtOnce) {
       const int row = i + threadIdx.x % 32 / (Head / 8);
-      f(queries.at(row, chunk), __shfl_sync(kAllLanes, own, row) + min(chunk * 8, call.head_dim - 8),
+      f(queries.at(row, chunk), start + min(chunk * 8, call.head_dim - 8) + __shfl_sync(kAllLanes, own, row),
         row < rows);
     }
   };
@@ -290,16 +293,15 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   }
 
   if (Blocks == 1 && item.piece.partial >= 0) {
-    state.store_partial(call, item, first);
+    if (has_queries) state.store_partial(call, item, first);
   } else if (Blocks > 1 || has_queries) {
     // Through the queries' place, so that global writes are whole chunks.
     __syncwarp();
     state.store(queries);
     __syncwarp();
     for_each_chunk([&](std::uint32_t address, std::int64_t offset, bool valid) {
-      if (!valid) return;
-      *reinterpret_cast<uint4*>(static_cast<T*>(call.slots.o.data) + offset) =
-          *static_cast<const uint4*>(__cvta_shared_to_generic(address));
+      store_if(valid, static_cast<T*>(call.slots.o.data) + offset,
+               *static_cast<const uint4*>(__cvta_shared_to_generic(address)));
     });
   }
   __syncthreads();

@@ -3,6 +3,7 @@
 
 #include "device/cuda/runtime.h"
 #include "device/kv_codes.h"
+#include "device/kv_split.h"
 #include "device/mask.h"
 #include "device/slots.h"
 
@@ -89,7 +90,7 @@ struct AttentionCall {
   // How many items are dealt in a round: one to each multiprocessor, or to each block where keys may be
   // split, since pieces wait on memory and hardly slow each other.
   int hand = multiprocessors;
-  // Where keys may be split: [row][query head], and [row][query head][head_dim].
+  // Where keys may be split: [row][query head], and [row][query head][partial_width].
   PartialWeight* partial_weights = nullptr;
   float* partial_sums = nullptr;
 };

@@ -42,6 +42,14 @@ __device__ inline void copy_async_if(bool wanted, std::uint32_t to, const void* 
       : "memory");
 }
 
+// The compiler would branch around each store, and then begin no load of a value before the store of the
+// last.
+__device__ inline void store_if(bool wanted, void* to, uint4 words) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(to),
+      "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w), "r"(int{wanted}));
+}
+
 // These are for this thread's copies.
 __device__ inline void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
