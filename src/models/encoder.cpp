@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace ratoon {
+namespace {
+
+// Rows that begin within a cache line load slowly on a GPU, as SigLIP's 4,304 would. GELU keeps the zeros.
+int padded_mlp_width(const EncoderShape& s) { return round_up(s.mlp_width, 128); }
+
+}  // namespace
 
 LayerNorm::LayerNorm(Loader& load, const std::string& name, int width)
     : weight(load.vector(name + ".weight", width)), bias(load.vector(name + ".bias", width)) {}
@@ -27,8 +33,8 @@ EncoderLayer::EncoderLayer(Loader& load, const EncoderShape& s, const EncoderNam
     qkv = load.stack({part(names.q), part(names.k), part(names.v)}, s.width, true);
   }
   output = linear(names.output, s.width, s.width);
-  up = linear(names.up, s.mlp_width, s.width);
-  down = linear(names.down, s.width, s.mlp_width);
+  up = load.padded_matrix({layer + "." + names.up, s.mlp_width}, s.width, padded_mlp_width(s), s.width);
+  down = load.padded_matrix({layer + "." + names.down, s.width}, s.mlp_width, s.width, padded_mlp_width(s));
 }
 
 std::vector<EncoderLayer> EncoderLayer::all(Loader& load, const EncoderShape& s, const EncoderNames& names,
@@ -43,9 +49,9 @@ EncoderBlocks::EncoderBlocks(Loader& load, const EncoderShape& shape, int max_ro
     : s_(shape),
       residual_(load.scratch(max_rows, s_.width)),
       hidden_(load.scratch(max_rows, s_.width)),
-      widened_(load.scratch(max_rows, std::max(s_.mlp_width, 3 * s_.width))),
+      widened_(load.scratch(max_rows, std::max(padded_mlp_width(s_), 3 * s_.width))),
       hidden_codes_(load.code_room(max_rows, s_.width)),
-      widened_codes_(load.code_room(max_rows, s_.mlp_width)) {}
+      widened_codes_(load.code_room(max_rows, padded_mlp_width(s_))) {}
 
 Operand EncoderBlocks::add_and_norm(Runtime& run, int rows, Tensor delta, const Modulation& norm,
                                     std::span<const Matrix> readers) const {
@@ -79,7 +85,7 @@ Tensor EncoderBlocks::advance(Runtime& run, const EncoderLayer& layer, const Enc
   run.device.linear(slot(run.attention.run(pass.site, pass.slot, pass.spans, run.device.stream()), rows),
                     layer.output, h);
 
-  const Operand widened = run.ops.operand(wide(s_.mlp_width), {&layer.down, 1}, widened_codes_.data);
+  const Operand widened = run.ops.operand(wide(layer.up.outputs), {&layer.down, 1}, widened_codes_.data);
   run.ops.linear_gelu(add_and_norm(run, rows, h, mlp_norm, {&layer.up, 1}), layer.up, widened);
   run.device.linear(widened, layer.down, h);
   return h;

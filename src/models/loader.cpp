@@ -83,18 +83,44 @@ Stack Loader::stack(const std::vector<Part>& parts, int inputs, bool bias) {
   return stack;
 }
 
+void Loader::count(const Part& part, int inputs, const WeightFormat& format) {
+  if (part.encoding) return;
+  if (!format.is_plain()) quantised_.insert(name_of(format.encoding));
+  matrix_elements_ += static_cast<std::size_t>(part.outputs) * inputs;
+}
+
+Matrix Loader::empty_matrix(int outputs, int inputs, const WeightFormat& format) {
+  weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
+  return mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
+                             : Matrix{{}, format, outputs, inputs};
+}
+
+Matrix Loader::padded_matrix(const Part& part, int inputs, int all_outputs, int all_inputs) {
+  const WeightFormat format = format_of(part, inputs);
+  count(part, inputs, format);
+  Matrix matrix = empty_matrix(all_outputs, all_inputs, format);
+  std::vector<float> bias = values(part.name + ".bias", {part.outputs});
+  bias.resize(all_outputs);
+  matrix.bias = table(bias, all_outputs);
+  if (mode_ == Mode::rehearse) return matrix;
+
+  const OwnedTensor stored = weights_.read(part.name + ".weight", {part.outputs, inputs});
+  std::vector<std::byte> bytes(size_of(stored.type) * all_outputs * all_inputs);
+  const Tensor padded{bytes.data(), stored.type, all_outputs, all_inputs};
+  for (int row = 0; row < stored.rows; ++row) std::memcpy(padded.at(row), stored.at(row), stored.row_bytes());
+  device_.fill_matrix(padded, 0, matrix);
+  return matrix;
+}
+
 Matrix Loader::joined(std::span<const Part> parts, int inputs, const WeightFormat& format, bool bias) {
   int outputs = 0;
   for (const Part& part : parts) {
     if (bias) weights_.check(part.name + ".bias", {part.outputs});
     if (!bias) require_absent(part.name + ".bias");
-    if (!format.is_plain() && !part.encoding) quantised_.insert(name_of(format.encoding));
-    if (!part.encoding) matrix_elements_ += static_cast<std::size_t>(part.outputs) * inputs;
+    count(part, inputs, format);
     outputs += part.outputs;
   }
-  weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
-  Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
-                                      : Matrix{{}, format, outputs, inputs};
+  Matrix matrix = empty_matrix(outputs, inputs, format);
   if (bias) matrix.bias = allocate(device_.dtype(), 1, outputs, weight_bytes_);
   if (mode_ == Mode::rehearse) return matrix;
 
@@ -168,10 +194,7 @@ OwnedTensor Loader::table(std::span<const float> values, int cols, std::optional
 Matrix Loader::matrix_of(std::vector<float> weights, std::span<const float> bias) {
   const int outputs = static_cast<int>(bias.size());
   const int inputs = static_cast<int>(weights.size() / outputs);
-  const WeightFormat format{.type = DType::float32};
-  weight_bytes_ += device_.matrix_bytes(outputs, inputs, format);
-  Matrix matrix = mode_ == Mode::load ? device_.allocate_matrix(outputs, inputs, format)
-                                      : Matrix{{}, format, outputs, inputs};
+  Matrix matrix = empty_matrix(outputs, inputs, {.type = DType::float32});
   matrix.bias = table(bias, outputs);
   if (mode_ == Mode::load)
     device_.fill_matrix(Tensor{weights.data(), DType::float32, outputs, inputs}, 0, matrix);

@@ -39,6 +39,8 @@ class Loader {
   Matrix small_matrix(const std::string& name, int outputs, int inputs, bool bias = true) {
     return matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, bias);
   }
+  // An unquantised module with a bias, followed by zeros up to `all_outputs` and `all_inputs`.
+  Matrix padded_matrix(const Part& part, int inputs, int all_outputs, int all_inputs);
   // Modules that read the same input, joined so that as few products as can be serve them all.
   Stack stack(const std::vector<Part>& parts, int inputs, bool bias = false);
   // What `part` would be kept as.
@@ -81,6 +83,8 @@ class Loader {
   std::size_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
+  void count(const Part& part, int inputs, const WeightFormat& format);
+  Matrix empty_matrix(int outputs, int inputs, const WeightFormat& format);
   Matrix joined(std::span<const Part> parts, int inputs, const WeightFormat& format, bool bias);
   void fill(const HostMatrix& host, int first_output, const Matrix& matrix);
   OwnedTensor allocate(DType type, int rows, int cols, std::size_t& total);
