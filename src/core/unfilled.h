@@ -8,8 +8,8 @@ namespace ratoon {
 template <class T>
 struct UnfilledAllocator : std::allocator<T> {
   template <class Other>
-  struct rebind {  // NOLINT(readability-identifier-naming)
-    using other = UnfilledAllocator<Other>;
+  struct rebind {                            // NOLINT(readability-identifier-naming)
+    using other = UnfilledAllocator<Other>;  // NOLINT(readability-identifier-naming)
   };
 
   static void construct(T* /*place*/) {}
