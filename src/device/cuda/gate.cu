@@ -15,8 +15,7 @@ constexpr int kNormGroup = 128;  // half a warp holds it
 template <class T, Step kStep, int Count>
 __global__ void __launch_bounds__(1024) gate_kernel(Rows<T> x, Rows<T> y, Rows<float> weight, float epsilon,
                                                     unsigned row_blocks, OperandView<T> out) {
-  // The last rows were written last and the first will be read first, so this order finds both in cache.
-  const int row = (gridDim.x - 1 - blockIdx.x) / row_blocks;
+  const int row = blockIdx.x / row_blocks;
   const int first = (blockIdx.x % row_blocks * blockDim.x + threadIdx.x) * 8;
   Floats<8> weights{};
   if (kStep == Step::norm_silu) weights = weight.load(0, first % kNormGroup);
