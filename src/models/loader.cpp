@@ -96,6 +96,7 @@ Matrix Loader::empty_matrix(int outputs, int inputs, const WeightFormat& format)
 }
 
 Matrix Loader::padded_matrix(const Part& part, int inputs, int all_outputs, int all_inputs) {
+  if (all_outputs == part.outputs && all_inputs == inputs) return matrix(part, inputs, true);
   const WeightFormat format = format_of(part, inputs);
   count(part, inputs, format);
   Matrix matrix = empty_matrix(all_outputs, all_inputs, format);
