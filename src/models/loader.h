@@ -39,7 +39,7 @@ class Loader {
   Matrix small_matrix(const std::string& name, int outputs, int inputs, bool bias = true) {
     return matrix({.name = name, .outputs = outputs, .encoding = Encoding::plain}, inputs, bias);
   }
-  // An unquantised module with a bias, followed by zeros up to `all_outputs` and `all_inputs`.
+  // A module stored unquantised with a bias, followed by zeros up to `all_outputs` and `all_inputs`.
   Matrix padded_matrix(const Part& part, int inputs, int all_outputs, int all_inputs);
   // Modules that read the same input, joined so that as few products as can be serve them all.
   Stack stack(const std::vector<Part>& parts, int inputs, bool bias = false);

@@ -293,7 +293,7 @@ __device__ __forceinline__ void attend(const AttentionCall& call, AttentionItem 
   }
 
   if (Blocks == 1 && item.piece.partial >= 0) {
-    if (has_queries) state.store_partial(call, item, first);
+    state.store_partial(call, item, first);
   } else if (Blocks > 1 || has_queries) {
     // Through the queries' place, so that global writes are whole chunks.
     __syncwarp();
