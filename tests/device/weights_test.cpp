@@ -137,8 +137,12 @@ class Formats : public test::OnTarget {
                              {300, 384, 512},
                              {3100, 144, 512},
                              {300, 144, 8960},
+                             // These take the rest of Hopper's tile widths.
+                             {256, 16, 6144},
+                             {256, 16, 9216},
                              {256, 16, 12608},
-                             {256, 16, 17920}});
+                             {256, 16, 16384},
+                             {250, 144, 17920}});
     return all;
   }
 

@@ -115,8 +115,7 @@ Partials CudaDevice::product(Operand x, const Matrix& w, Operand out, Ending end
     const ProductCall call{x, w, out, ending.epilogue, ending.unpacked};
     const hopper::Tiling tiling =
         hopper::plan(call, multiprocessors_, Blas::kWorkspaceBytes, ending.norm_follows);
-    const Partials partials{static_cast<float*>(workspace().get()), tiling.splits > 1 ? tiling.splits : 0};
-
+    const Partials partials{workspace().get(), tiling.splits > 1 ? tiling.splits : 0, coded};
     hopper::multiply(on, call, tiling, partials.sums);
     encode(out);
     return partials;

@@ -8,10 +8,11 @@ namespace ratoon::cuda {
 constexpr int kFewProductRows = Recurrence::kFewRows;
 constexpr int kWidestCodes = 32768;  // one block holds a row while it finds its scale
 
-// A product's float32 sums, each over some of its inputs: [count][rows][outputs]. They add up to it.
+// A product's sums, each over some of its inputs: [count][rows][outputs]. They add up to it.
 struct Partials {
-  float* sums = nullptr;
+  void* sums = nullptr;
   int count = 0;
+  bool narrow = false;  // in 16 bits, which are far finer than FP8 inputs; otherwise in float32
 };
 
 // What a product does to its sums before it stores them.

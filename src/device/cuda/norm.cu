@@ -18,19 +18,24 @@ struct Delta {
   int rows, cols;
 
   __device__ Floats<8> total(int row, int col) const {
-    constexpr int kBatch = 4;  // of parts, whose loads wait together
+    return partials.narrow ? total_of<T>(row, col) : total_of<float>(row, col);
+  }
+
+  template <class Part>
+  __device__ Floats<8> total_of(int row, int col) const {
+    constexpr int kBatch = 16 / sizeof(Part);  // of parts, whose loads wait together
+    const Part* start = static_cast<const Part*>(partials.sums) + row * cols + col;
     Floats<8> sums{};
 #pragma unroll 1
     for (int first = 0; first < partials.count; first += kBatch) {
-      Floats<8> parts[kBatch] = {};
+      Pack<Part, 8> parts[kBatch] = {};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         if (first + i < partials.count)
-          parts[i] =
-              *reinterpret_cast<const Floats<8>*>(partials.sums + ((first + i) * rows + row) * cols + col);
+          parts[i] = *reinterpret_cast<const Pack<Part, 8>*>(start + (first + i) * rows * cols);
       }
 #pragma unroll
-      for (int i = 0; i < 8 * kBatch; ++i) sums.values[i % 8] += parts[i / 8].values[i % 8];
+      for (int i = 0; i < 8 * kBatch; ++i) sums.values[i % 8] += float(parts[i / 8].values[i % 8]);
     }
     return cast<float>(cast<T>(sums));
   }

@@ -18,10 +18,10 @@ constexpr int kThreads = 32 * (kWarps + 1);
 template <class T>
 struct Tiled {
   CUtensorMap x_map, w_map;
-  OperandView<T> x, out;
+  OperandView<T> x;
+  OperandView<T> out;  // or the Partials, if the inputs are split
   MatrixView w;
   Tiling tiling;
-  float* partials;
   int row_groups, col_tiles, steps;
   Epilogue epilogue;
   bool unpacked;
@@ -64,7 +64,8 @@ template <int Half>
 struct Ring {
   static constexpr int kStageBytes = (kTileRows + 2 * Half) * kStepBytes;
   static constexpr int kStages = (200 << 10) / kStageBytes;
-  static constexpr int kColumnBytes = 32 * kWarps * sizeof(ColumnTerms);
+  static constexpr int kColumnTurns = ceil_div(2 * Half, 32 * kWarps);
+  static constexpr int kColumnBytes = kColumnTurns * 32 * kWarps * sizeof(ColumnTerms);
   static constexpr int kBytes = kStages * (kStageBytes + 16) + 2 * kColumnBytes;
 
   std::uint32_t base;
@@ -129,11 +130,15 @@ template <class In, int Half>
 __device__ __forceinline__ void multiply_step(float* sums, const Ring<Half>& ring) {
   const Descriptor x(ring.x() + threadIdx.x / 128 * 64 * kStepBytes, 1024);
   const Descriptor w(ring.w(0), 1024);
+  constexpr int kWidth = 2 * Half > kWidestInstruction ? Half : 2 * Half;
   pin<Half>(sums);
   begin_products();
 #pragma unroll
-  for (int byte = 0; byte < kStepBytes; byte += 32)
-    multiply_shared<In, 2 * Half>(sums, x.after(byte), w.after(byte));
+  for (int byte = 0; byte < kStepBytes; byte += 32) {
+#pragma unroll
+    for (int first = 0; first < 2 * Half; first += kWidth)
+      multiply_shared<In, kWidth>(sums + first / 2, x.after(byte), w.after(first * kStepBytes + byte));
+  }
   end_product_group();
 }
 
@@ -150,10 +155,13 @@ __device__ __forceinline__ void finish(const Tiled<T>& call, const Item& item, S
   if (is_gated(call.epilogue)) {
     sums.gate();
     sums.template store<Half / 8>(out, item.col);
-  } else if (call.tiling.splits > 1) {
-    sums.store_floats(call.partials + item.split * out.rows * out.cols, out.rows, out.cols, item.col);
+  } else if (!kFp8 && call.tiling.splits > 1) {
+    sums.store_floats(reinterpret_cast<float*>(out.values.data) + item.split * out.rows * out.cols, out.rows,
+                      out.cols, item.col);
   } else {
-    sums.template store<Half / 4>(out, item.col);
+    OperandView<T> part = out;
+    part.values.data += item.split * out.rows * out.cols;
+    sums.template store<Half / 4>(part, item.col);
   }
 }
 
@@ -166,13 +174,18 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
 
   int parity = 0;
   for_each_item(call, [&](const Item& item) {
-    // Each thread fetches one column's now, so that they need not come from memory when the tile ends.
+    // The columns' terms are fetched now, so that they need not come from memory when the tile ends.
     const MatrixView& w = call.w;
-    const int output =
-        min((threadIdx.x < Half ? item.outputs.x : item.outputs.y) + static_cast<int>(threadIdx.x) % Half,
-            w.outputs - 1);
-    const float scale = kFp8 && w.format.block_rows == 0 ? w.scales[output] : 1;
-    const T bias = w.bias && item.split == 0 ? static_cast<const T*>(w.bias)[output] : T(0.0F);
+    constexpr int kTurns = Ring<Half>::kColumnTurns;
+    float scales[kTurns];
+    T biases[kTurns];
+#pragma unroll
+    for (int i = 0; i < kTurns; ++i) {
+      const int col = threadIdx.x + 32 * kWarps * i;
+      const int output = min((col < Half ? item.outputs.x : item.outputs.y) + col % Half, w.outputs - 1);
+      scales[i] = kFp8 && w.format.block_rows == 0 ? w.scales[output] : 1;
+      biases[i] = w.bias && item.split == 0 ? static_cast<const T*>(w.bias)[output] : T(0.0F);
+    }
     wait_for_inputs();
 
     Sums<T, Half> sums{item.row + static_cast<int>(threadIdx.x) / 32 * 16 + lane / 4};
@@ -208,7 +221,8 @@ __device__ void consume(const Tiled<T>& call, Ring<Half> ring) {
     }
     if (kFp8 || w.bias) {
       auto* columns = static_cast<ColumnTerms*>(__cvta_shared_to_generic(ring.columns(parity ^= 1)));
-      columns[threadIdx.x] = {scale, float(bias)};
+#pragma unroll
+      for (int i = 0; i < kTurns; ++i) columns[threadIdx.x + 32 * kWarps * i] = {scales[i], float(biases[i])};
       asm volatile("bar.sync 1, %0;" ::"n"(32 * kWarps) : "memory");
       sums.adjust(row_scales, columns);
       pin<Half>(sums.values);
@@ -264,7 +278,7 @@ void launch_for(const Queue& queue, const ProductCall& call, const Tiled<T>& til
 
 }  // namespace
 
-void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling, float* partials) {
+void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling, void* partials) {
   const MatrixView& w = call.w;
   const Operand& x = call.x;
   const CUtensorMap x_map = w.format.is_plain()
@@ -272,18 +286,18 @@ void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling,
                                 : map_of(x.codes, x.rows, x.cols, x.cols, kTileRows);
   const CUtensorMap w_map = map_of(w.codes, w.outputs, w.row_bytes(), w.row_bytes(), tiling.half);
   with_half_type(x.type, [&]<class T>(T) {
-    const Tiled<T> tiled{x_map,
-                         w_map,
-                         x,
-                         Operand(call.out),
-                         w,
-                         tiling,
-                         partials,
-                         tiling.row_groups(call),
-                         ceil_div(call.out.cols, tiling.cols(call)),
-                         steps_of(call),
-                         call.epilogue,
-                         call.unpacked};
+    const Tiled<T> tiled{
+        x_map,
+        w_map,
+        x,
+        Operand(tiling.splits > 1 ? Tensor{partials, x.type, call.out.rows, call.out.cols} : call.out),
+        w,
+        tiling,
+        tiling.row_groups(call),
+        ceil_div(call.out.cols, tiling.cols(call)),
+        steps_of(call),
+        call.epilogue,
+        call.unpacked};
     [&]<std::size_t... I>(std::index_sequence<I...>) {
       (launch_for<T, kHalves[I]>(queue, call, tiled), ...);
     }(std::make_index_sequence<kHalves.size()>());

@@ -12,7 +12,9 @@ namespace ratoon::cuda::hopper {
 constexpr int kTileRows = 128;
 constexpr int kStepBytes = 128;  // of each row, in one step along the inputs
 // A tile has two halves of so many outputs. They are neighbours, or else a GLU's gates and ups.
-inline constexpr std::array kHalves = {32, 48, 64, 72, 96, 104, 128};
+inline constexpr std::array kHalves = {32, 48, 64, 72, 96, 104, 128, 136};
+// In outputs. A wider tile takes an instruction for each half, and so reads x twice.
+constexpr int kWidestInstruction = 256;
 
 struct Tiling {
   int half = 0;
@@ -34,7 +36,7 @@ inline int steps_of(const ProductCall& call) {
 // The fastest by an estimate. Splits change the rounding, so nothing is timed.
 Tiling plan(const ProductCall& call, int multiprocessors, std::size_t room_for_partials, bool norm_follows);
 
-void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling, float* partials);
+void multiply(const Queue& queue, const ProductCall& call, const Tiling& tiling, void* partials);
 
 constexpr int kShortRows = 64;
 constexpr int kShortOutputs = 64;  // of a tile

@@ -19,7 +19,7 @@ double estimate(const ProductCall& call, const Tiling& tiling, int multiprocesso
   const int half = tiling.half;
   const double weights = 2.0 * half * kStepBytes;
   const double tensor_cores = 8 * half * (tiling.cluster == 1 ? 1.05 : 1);
-  const double shared_memory = 270 + 6 * half;
+  const double shared_memory = 270 + 6 * half + (2 * half > kWidestInstruction ? kTileRows : 0);
   const double cache = (kStepBytes * std::min(call.x.rows, kTileRows) + weights / tiling.cluster) *
                        tiling.blocks / kCacheBytes;
   const double memory = weights * tiling.blocks / ceil_div(call.x.rows, kTileRows) / kMemoryBytes;

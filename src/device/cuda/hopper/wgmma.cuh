@@ -44,7 +44,8 @@ __device__ __forceinline__ void pin(float* sums) {
   RATOON_NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
 #define RATOON_NAMES_64 \
   RATOON_NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define RATOON_NAMES_72 RATOON_NAMES_64 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define RATOON_NAMES_68 RATOON_NAMES_64 ", %64, %65, %66, %67"
+#define RATOON_NAMES_72 RATOON_NAMES_68 ", %68, %69, %70, %71"
 #define RATOON_NAMES_96                                                                               \
   RATOON_NAMES_72                                                                                     \
   ", %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, " \
@@ -62,7 +63,8 @@ __device__ __forceinline__ void pin(float* sums) {
 #define RATOON_SUMS_32 RATOON_SUMS_16, RATOON_SIXTEEN(16)
 #define RATOON_SUMS_48 RATOON_SUMS_32, RATOON_SIXTEEN(32)
 #define RATOON_SUMS_64 RATOON_SUMS_48, RATOON_SIXTEEN(48)
-#define RATOON_SUMS_72 RATOON_SUMS_64, RATOON_FOUR(64), RATOON_FOUR(68)
+#define RATOON_SUMS_68 RATOON_SUMS_64, RATOON_FOUR(64)
+#define RATOON_SUMS_72 RATOON_SUMS_68, RATOON_FOUR(68)
 #define RATOON_SUMS_96 RATOON_SUMS_64, RATOON_SIXTEEN(64), RATOON_SIXTEEN(80)
 #define RATOON_SUMS_104 RATOON_SUMS_96, RATOON_FOUR(96), RATOON_FOUR(100)
 #define RATOON_SUMS_128 RATOON_SUMS_96, RATOON_SIXTEEN(96), RATOON_SIXTEEN(112)
@@ -89,6 +91,7 @@ __device__ __forceinline__ void multiply_shared(float* sums, std::uint64_t a, st
   RATOON_CASE(64, 32, "%32, %33, %34");
   RATOON_CASE(96, 48, "%48, %49, %50");
   RATOON_CASE(128, 64, "%64, %65, %66");
+  RATOON_CASE(136, 68, "%68, %69, %70");
   RATOON_CASE(144, 72, "%72, %73, %74");
   RATOON_CASE(192, 96, "%96, %97, %98");
   RATOON_CASE(208, 104, "%104, %105, %106");
