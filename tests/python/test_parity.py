@@ -168,17 +168,17 @@ FULL_SIZE = {
         "num_key_value_heads": 2,
         "tie_word_embeddings": True,
     },
-    "six layers of Gemma 3 4B": GEMMA3
+    "Gemma 3 4B": GEMMA3
     | {
         "vocab_size": 262208,
         "hidden_size": 2560,
         "intermediate_size": 10240,
-        "num_hidden_layers": 6,
+        "num_hidden_layers": 34,
         "num_attention_heads": 8,
         "num_key_value_heads": 4,
         "head_dim": 256,
         "query_pre_attn_scalar": 256,
-        "sliding_window": 128,
+        "sliding_window": 128,  # of 1,024, so that these prompts pass it
     },
     "four layers of Qwen3.6-27B": HYBRID
     | {
