@@ -10,7 +10,8 @@
 namespace ratoon::cuda::hopper {
 namespace {
 
-// In clocks. The constants were fitted to an H100's times for every tiling of 40 shapes.
+// In clocks. The constants were fitted to an H100's times for every tiling of 40 shapes, with float32
+// Partials. The widest tile's second reading of x is counted, not fitted.
 double estimate(const ProductCall& call, const Tiling& tiling, int multiprocessors, bool norm_follows) {
   // In a clock, for all blocks together.
   constexpr double kCacheBytes = 5400;
