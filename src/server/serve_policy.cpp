@@ -59,7 +59,7 @@ class LoadedPolicy final : public ServedModel {
     openpi::RobotSession(policy_, exchange, server, on_fatal_).run();
   }
   bool take_over(http::Connection& connection, Server& server) override {
-    if (!policy_.modalities || !http::ReplySocket::is_wanted(connection)) return false;
+    if (!http::ReplySocket::is_wanted(connection)) return false;
     groot::converse(policy_, connection, server, on_fatal_);
     return true;
   }

@@ -4,8 +4,10 @@ import contextlib
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import msgpack
 import numpy as np
 import pytest
+import zmq
 from openpi_client import msgpack_numpy
 from openpi_client.action_chunk_broker import ActionChunkBroker
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
@@ -106,3 +108,14 @@ def test_a_flag_for_the_other_kind_of_model_is_refused(ratoon, aloha, scripted_m
     assert "--cache-mb: is for a language model" in run.stderr
     run = ratoon("serve", "--port", 0, "--model", scripted_model, "--flow-steps", 5)
     assert "--flow-steps: is for a robot policy" in run.stderr
+
+
+def test_a_zeromq_client_is_told_how_to_connect(server):
+    with zmq.Context() as context, context.socket(zmq.REQ) as client:
+        client.rcvtimeo, client.linger = 60_000, 0
+        client.connect(f"tcp://127.0.0.1:{server.port}")
+        for key, message in (("", "the API key is missing"), (KEY, "connect with a WebSocket")):
+            client.send(msgpack.packb({"endpoint": "kill", "api_token": key}))
+            assert message in msgpack.unpackb(client.recv())["error"]
+    with connected(server) as client:
+        assert client.infer(observation())["actions"].shape == (50, 14)

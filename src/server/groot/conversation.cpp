@@ -20,7 +20,6 @@ class Conversation {
  public:
   Conversation(const ServedPolicy& policy, http::Connection& connection, Server& server)
       : policy_(policy),
-        modalities_(policy.modalities.value()),
         server_(server),
         gone_(connection.stop()),
         leave_by_(server.access().has_key() ? http::Clock::now() + connection.timeouts().client : kNever),
@@ -67,19 +66,23 @@ class Conversation {
     if (!server_.access().admits(call.api_token()))
       http::refuse(401, "the API key is {}; send it as api_token",
                    call.api_token().empty() ? "missing" : "wrong");
+    // ZeroMQ hides a closed connection from its user, who would otherwise wait for ever.
+    if (!policy_.modalities)
+      http::refuse(404,
+                   "this server's policy is not GR00T; connect with a WebSocket, as openpi's clients do");
     leave_by_ = kNever;
     if (!is_known)
       http::refuse(404, R"(endpoint: must be one of {}, not "{}")", fmt::join(kEndpoints, ", "), record.path);
 
-    if (endpoint == "get_action") return act(call);
-    if (endpoint == "get_modality_config") return modalities_answer(modalities_);
+    if (endpoint == "get_action") return act(call, *policy_.modalities);
+    if (endpoint == "get_modality_config") return modalities_answer(*policy_.modalities);
     if (endpoint == "ping") return ping_answer();
     if (endpoint == "kill" && !server_.access().has_key())
       http::refuse(403, "kill: needs the API key, and this server has none; start it with --api-key");
     return empty_answer();  // a policy keeps nothing to reset
   }
 
-  std::string act(const Call& call) {
+  std::string act(const Call& call, const Modalities& modalities) {
     Batch batch;
     call.read_batch(policy_.keys, batch);
     if (const std::string warning = unread_warning(batch.requests[0], policy_.keys);
@@ -91,11 +94,10 @@ class Conversation {
       const InferOptions options = infer_options_of(request, policy_.noise_length, policy_.noise_size);
       chunks.push_back(policy_.infer(observation_of(request, policy_.keys), options).actions);
     }
-    return actions_answer(chunks, modalities_, batch.dialect);
+    return actions_answer(chunks, modalities, batch.dialect);
   }
 
   const ServedPolicy& policy_;
-  const Modalities& modalities_;
   Server& server_;
   std::stop_token gone_;
   // A robot may idle for any time, but a stranger may not keep its place, however often it calls.
