@@ -17,6 +17,40 @@ bool is_size(const Json& item, int most) {
   return value >= 1 && value <= most && value == static_cast<int>(value);
 }
 
+std::string shown(const Json& value) {
+  constexpr std::size_t kShown = 100;
+  const std::string text = value.dump(-1, ' ', true);
+  return text.size() > kShown ? text.substr(0, kShown) + "..." : text;
+}
+
+// Python writes NaN and Infinity bare. As strings they parse, and only a field that is read is refused.
+std::string quote_non_finite(std::string_view text) {
+  std::string quoted;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size();) {
+    std::size_t size = in_string && text[at] == '\\' ? 2 : 1;
+    bool is_bare = false;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (in_string || !text.substr(at).starts_with(word)) continue;
+      size = word.size();
+      is_bare = true;
+    }
+    if (text[at] == '"') in_string = !in_string;
+    const std::string_view quote = is_bare ? "\"" : "";
+    quoted.append(quote).append(text.substr(at, size)).append(quote);
+    at += size;
+  }
+  return quoted;
+}
+
+// A long list is cut short in a message, so this names the item.
+std::vector<double> numbers(const Json& list, const std::string& place) {
+  for (std::size_t i = 0; i < list.size(); ++i) {
+    if (!list[i].is_number()) fail("{}[{}] must be a finite number, not {}", place, i, shown(list[i]));
+  }
+  return list.get<std::vector<double>>();
+}
+
 }  // namespace
 
 struct Config::Node {
@@ -27,7 +61,7 @@ struct Config::Node {
 Config Config::read(const std::filesystem::path& path) { return parse(read_text(path), path.string()); }
 
 Config Config::parse(std::string_view text, const std::string& source) {
-  Json object = parse_json(text, source);
+  Json object = parse_json(quote_non_finite(text), source);
   if (!object.is_object()) fail("{}: must hold a JSON object, not {}", source, object.type_name());
   return Config(std::make_shared<Node>(Node{std::move(object), source + ": "}));
 }
@@ -44,10 +78,7 @@ bool Config::is_text(const std::string& key) const { return has(key) && node_->o
 
 void Config::refuse(const std::string& key, std::string_view rule) const {
   if (!has(key)) fail("{}{} is missing; it {}", node_->place, key, rule);
-  constexpr std::size_t kShown = 100;
-  const std::string value = node_->object[key].dump(-1, ' ', true);
-  fail("{}{} {}, not {}{}", node_->place, key, rule, value.substr(0, kShown),
-       value.size() > kShown ? "..." : "");
+  fail("{}{} {}, not {}", node_->place, key, rule, shown(node_->object[key]));
 }
 
 int Config::size(const std::string& key, std::optional<int> fallback, int most) const {
@@ -128,20 +159,21 @@ std::vector<int> Config::sizes(const std::string& key) const {
 std::vector<double> Config::reals(const std::string& key) const {
   if (!has(key)) return {};
   const Json& list = node_->object[key];
-  if (!list.is_array() || !std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number)))
-    refuse(key, "must be a list of numbers");
-  return list.get<std::vector<double>>();
+  if (!list.is_array()) refuse(key, "must be a list of numbers");
+  return numbers(list, node_->place + key);
 }
 
 std::vector<std::vector<double>> Config::rows(const std::string& key) const {
   const Json value = has(key) ? node_->object[key] : Json();
-  const Json all = value.is_array() && !value.empty() && value[0].is_array() ? value : Json::array({value});
+  const bool is_nested = value.is_array() && !value.empty() && value[0].is_array();
+  const Json all = is_nested ? value : Json::array({value});
+  std::vector<std::vector<double>> rows;
   for (const Json& row : all) {
-    if (!row.is_array() || row.empty() || row.size() != all[0].size() ||
-        !std::all_of(row.begin(), row.end(), std::mem_fn(&Json::is_number)))
+    if (!row.is_array() || row.empty() || row.size() != all[0].size())
       refuse(key, "must be a list of numbers, or rows of them of one length");
+    rows.push_back(numbers(row, node_->place + key + (is_nested ? fmt::format("[{}]", rows.size()) : "")));
   }
-  return all.get<std::vector<std::vector<double>>>();
+  return rows;
 }
 
 std::string Config::json() const { return node_->object.dump(); }

@@ -10,7 +10,8 @@
 namespace ratoon {
 
 // A config.json, or an object inside one. A null counts as absent. A field of the wrong type, or one that is
-// absent and has no fallback, is an InputError that names the file and the field.
+// absent and has no fallback, is an InputError that names the file and the field. Python's bare NaN and
+// Infinity are read as strings.
 class Config {
  public:
   static Config read(const std::filesystem::path& path);

@@ -61,30 +61,32 @@ Image fit_edge(const Image& image, int edge) {
 
 Image groot_view(const CameraFrame& frame, const FrameRules& rules, const GrootConfig& config) {
   frame.check();
-  const auto refuse = [&] {
-    fail("an image of {} by {} is too thin; one side may be about {} times the other", frame.width,
-         frame.height, kThinnest);
-  };
   const auto [shorter, longer] = std::minmax(frame.height, frame.width);
-  if (longer > std::int64_t{kThinnest} * shorter) refuse();
+  if (longer > std::int64_t{kThinnest} * shorter) {
+    fail("an image of {} by {} is too thin; one side may be {} times the other", frame.width, frame.height,
+         kThinnest);
+  }
   Image view = frame.copy();
   if (rules.letterbox) view = centred_in(view, {longer, longer});
   view = fit_edge(view, rules.edge);
   view = fit_edge(centred_in(view, cropped({view.height, view.width}, rules.crop)), rules.edge);
 
   const Sides grid = token_grid({view.height, view.width}, config);
-  if (grid.height * grid.width > config.view_tokens.back()) refuse();
   return resample(view, grid.height * config.vision.token_side(), grid.width * config.vision.token_side(),
                   config.is_n1_7() ? Resampling::pytorch_bicubic : Resampling::pillow_bicubic);
 }
 
 std::vector<int> groot_view_tokens(const FrameRules& rules, const GrootConfig& config) {
-  std::set<int> tokens;
-  for (const Sides frame : {Sides{1, 1}, {3, 4}, {9, 16}, {1, kThinnest}}) {
+  const auto tokens_of = [&](Sides frame) {
     const Sides grid = token_grid(fitted(cropped(fitted(frame, rules.edge), rules.crop), rules.edge), config);
-    tokens.insert(grid.height * grid.width);
-    if (rules.letterbox) break;
-  }
+    return grid.height * grid.width;
+  };
+  if (rules.letterbox) return {tokens_of({1, 1})};
+  // A small view is enlarged and rounded up, so the thinnest need not have the most.
+  int most = 0;
+  for (int longer = rules.edge; longer <= kThinnest * rules.edge; ++longer)
+    most = std::max(most, tokens_of({rules.edge, longer}));
+  const std::set<int> tokens{tokens_of({1, 1}), tokens_of({3, 4}), tokens_of({9, 16}), most};
   return {tokens.begin(), tokens.end()};
 }
 

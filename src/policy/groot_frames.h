@@ -12,10 +12,10 @@ struct FrameRules {
   double crop = 1;         // of each side, about the centre
 };
 
-// Its sides are whole tokens. Throws InputError for a frame that is too thin for the config's view_tokens.
+// Its sides are whole tokens. Throws InputError for a frame that is too thin.
 Image groot_view(const CameraFrame& frame, const FrameRules& rules, const GrootConfig& config);
 
-// Of a view of each common aspect ratio, and of the thinnest that is taken, rising.
+// Of a view of each common aspect ratio, and the most that groot_view gives, rising.
 std::vector<int> groot_view_tokens(const FrameRules& rules, const GrootConfig& config);
 
 }  // namespace ratoon

@@ -5,6 +5,7 @@
 
 #include "checkpoint/seeded.h"
 #include "policy/groot_family.h"
+#include "policy/groot_frames.h"
 #include "policy/policy_runner.h"
 #include "support/devices.h"
 
@@ -119,6 +120,21 @@ TEST_P(GrootModels, FewLayersAtFullWidthMatchTheCpu) {
     EXPECT_LE(test::relative_distance(runner(c, GetParam().device, dtype()).run_model(given, noise),
                                       runner(c, "cpu", DType::float32).run_model(given, noise)),
               8 * rounding());
+  }
+}
+
+TEST(GrootFrames, EveryViewFitsTheLargestSize) {
+  for (const GrootConfig& c : {GrootConfig(), GrootConfig::released_n1_6()}) {
+    for (const int edge : {96, 128, 144}) {
+      const FrameRules rules{.edge = edge, .crop = 0.95};
+      const int most = groot_view_tokens(rules, c).back() * c.vision.token_side() * c.vision.token_side();
+      for (int longer = 12; longer <= 48; ++longer) {
+        const auto [height, width] = longer % 2 == 0 ? std::pair(12, longer) : std::pair(longer, 12);
+        const Image frame{height, width, std::vector<std::uint8_t>(std::size_t{3} * height * width)};
+        const Image view = groot_view(CameraFrame::of(frame), rules, c);
+        EXPECT_LE(view.height * view.width, most) << edge << ", " << longer;
+      }
+    }
   }
 }
 

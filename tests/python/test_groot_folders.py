@@ -107,6 +107,8 @@ READS += f"state/joints (3), state/pose (9), language/{TASK_KEY}"
             changed("state", pose=np.array([0, 0, 0, 90, 0, 45, 0, 30, 0])),
             "must end in two rows of a rotation",
         ),
+        (changed("state", pose=np.array([0, 0, 0, 1, 1, 1, 1, 1, 1])), "must end in two rows of a rotation"),
+        (changed("state", pose=np.array([0.1, 0.2, 0.3] * 3)), "must end in two rows of a rotation"),
         (changed("state", joints=np.zeros((1, 2, 3))), "state/joints: must have 3 numbers"),
         (changed("language", **{TASK_KEY: "?!"}), "formalize_language drops punctuation"),
         (changed("language", **{TASK_KEY: "x" * 200}), "takes at most 160; shorten it"),
@@ -164,6 +166,9 @@ def test_a_bad_option_is_refused(groot_folder, options, message):
         ("statistics.json/arm/relative_action/arm/min", [[0] * 5] * 3, "one row, or 8 or more"),
         ("statistics.json/arm/state/arm/q99", [1, 2], "must have the shape of q01"),
         ("statistics.json/arm/state/arm/q01", [], "must be a list of numbers"),
+        ("statistics.json/arm/state/arm/q01/4", np.nan, r'arm\.q01\[4\] must be a finite number, not "NaN"'),
+        ("statistics.json/arm/relative_action/arm/min/7/1", -np.inf, r'min\[7\]\[1\] .* not "-Infinity"'),
+        (SETTINGS + "crop_fraction", np.inf, "must be a positive number"),
         (SETTINGS + "use_albumentations", False, "must be true"),
         (SETTINGS + "crop_fraction", 1.5, "must be at most 1"),
         (ARM + "touch", {"modality_keys": ["a"]}, "only video, state, action and language"),
@@ -216,6 +221,13 @@ def test_what_only_training_reads_is_passed_over(groot_folder):
     folder = groot_folder("n16", CASES["n16_small"].settings)
     for name in ("mask", "rl_info"):
         edit(folder, ARM + name, {"modality_keys": ["a"], "delta_indices": [0]})
+    assert_runs(folder, "n16_small")
+
+
+def test_statistics_that_are_not_read_need_not_be_finite(groot_folder):
+    folder = groot_folder("n16", CASES["n16_small"].settings)
+    edit(folder, "statistics.json/note", 'a "NaN" within a string, and Infinity \\')
+    edit(folder, "statistics.json/poser/state/joints/q01", [np.nan, np.inf, -np.inf])
     assert_runs(folder, "n16_small")
 
 
