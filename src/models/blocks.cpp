@@ -28,15 +28,14 @@ DenseLayer::DenseLayer(Loader& load, const DecoderConfig& c, const DenseKind& ki
 }
 
 // A token reads only one row of the embedding, so quantising it would gain no speed.
-TokenMatrices::TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module,
-                             const std::string& head_name)
-    : head_module{head_name, c.vocab} {
-  const Loader::Part input{.name = embedding_module, .outputs = c.vocab, .encoding = Encoding::plain};
-  const bool tied = c.tied_head && !load.differs(head_module, input, c.width);
+TokenMatrices::TokenMatrices(Loader& load, int vocab, int width, bool may_be_tied,
+                             const std::string& embedding_module, const std::string& head_name)
+    : head_module{head_name, vocab} {
+  const Loader::Part input{.name = embedding_module, .outputs = vocab, .encoding = Encoding::plain};
+  const bool tied = may_be_tied && !load.differs(head_module, input, width);
   if (tied) head_module.name = embedding_module;
-  embedding = load.matrix(input, c.width);
-  head =
-      tied && load.format_of(head_module, c.width).is_plain() ? embedding : load.matrix(head_module, c.width);
+  embedding = load.matrix(input, width);
+  head = tied && load.format_of(head_module, width).is_plain() ? embedding : load.matrix(head_module, width);
 }
 
 AttentionSpec causal_sites(SiteSpec site, const std::string& kv_format, int few_rows) {

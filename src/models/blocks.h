@@ -35,7 +35,8 @@ struct DenseLayer {
 };
 
 struct TokenMatrices {
-  TokenMatrices(Loader& load, const DecoderConfig& c, const std::string& embedding_module,
+  // A stored head that differs from the embedding is read, even where the two may be tied.
+  TokenMatrices(Loader& load, int vocab, int width, bool may_be_tied, const std::string& embedding_module,
                 const std::string& head_name = "lm_head");
 
   Loader::Part head_module;

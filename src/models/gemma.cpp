@@ -23,6 +23,7 @@ Gemma::Gemma(Loader& load, const GemmaShape& shape, const std::string& name, int
     : s_(shape),
       result_(result),
       global_(load, s_.gemma3 ? s_.gemma3->global_frequencies : gemma_frequencies(s_.head_dim), max_rows),
+      embedding_scale_(load.constant(std::vector(s_.width, std::sqrt(1.0F * s_.width)))),
       residual_(load.scratch(max_rows, s_.width)),
       hidden_(load.scratch(max_rows, s_.width)),
       qkv_(load.scratch(max_rows, s_.q_width() + 2 * s_.kv_width())),
@@ -84,6 +85,11 @@ void Gemma::add_local_site(AttentionSpec& spec, const std::string& site) const {
 void Gemma::plan(Runtime& run, const std::string& site, std::span<const AttentionSpan> spans) const {
   run.attention.plan(site, spans, run.device.stream());
   if (has_window()) run.attention.plan(local_twin(site), spans, run.device.stream());
+}
+
+void Gemma::embed(Runtime& run, const Matrix& embedding, Indices tokens, Tensor out) const {
+  run.device.embed(embedding, tokens, out);
+  run.device.scale(out, embedding_scale_);
 }
 
 void Gemma::place(Runtime& run, const PassInputs& pass) const {

@@ -26,6 +26,8 @@ class Gemma {
 
   Tensor residual(int rows) const { return residual_.top(rows); }
   Tensor final_states(int rows) const { return hidden_.top(rows); }
+  // Into `out`, some rows of the residual, at Gemma's scale.
+  void embed(Runtime& run, const Matrix& embedding, Indices tokens, Tensor out) const;
   // Works out the rotations for the passes that follow.
   void place(Runtime& run, const PassInputs& pass) const;
   // From `residual` to the result. Returns the final states, if those are it.
@@ -53,6 +55,7 @@ class Gemma {
   std::vector<OwnedTensor> norms_;
   Rotation global_;
   std::optional<Rotation> local_;
+  OwnedTensor embedding_scale_;
   OwnedTensor residual_, hidden_, qkv_, gate_up_, gated_, hidden_codes_, gated_codes_;
 };
 

@@ -1,6 +1,4 @@
 // Gemma 3 as a language model. A multimodal checkpoint's vision tower is left unread.
-#include <cmath>
-
 #include "models/blocks.h"
 #include "models/families.h"
 #include "models/gemma.h"
@@ -21,9 +19,8 @@ class Gemma3 final : public Model {
  public:
   Gemma3(const Gemma3Config& c, Loader& load, const ModelPlan& plan)
       : name_(text_module(load)),
-        tokens_(load, c, name_ + ".embed_tokens",
+        tokens_(load, c.vocab, c.width, c.tied_head, name_ + ".embed_tokens",
                 name_.starts_with("language_model") ? "language_model.lm_head" : "lm_head"),
-        embedding_scale_(load.constant(std::vector(c.width, std::sqrt(1.0F * c.width)))),
         layers_(load, c.shape, name_, plan.rows, Gemma::Result::final_states),
         norms_(layers_.fixed_norms(load)),
         outputs_(load.scratch(plan.outputs, c.width)) {
@@ -42,9 +39,7 @@ class Gemma3 final : public Model {
   }
 
   void advance(Runtime& run, const PassInputs& pass) override {
-    const Tensor x = layers_.residual(pass.rows());
-    run.device.embed(tokens_.embedding, pass.tokens, x);
-    run.device.scale(x, embedding_scale_);
+    layers_.embed(run, tokens_.embedding, pass.tokens, layers_.residual(pass.rows()));
     layers_.place(run, pass);
     layers_.advance(run, causal_site(pass, kFewRows), pass, norms_);
   }
@@ -62,7 +57,6 @@ class Gemma3 final : public Model {
 
   std::string name_;
   TokenMatrices tokens_;
-  OwnedTensor embedding_scale_;
   Gemma layers_;
   std::vector<Modulation> norms_;
   OwnedTensor outputs_;

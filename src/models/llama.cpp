@@ -25,7 +25,7 @@ class Llama final : public Model {
   // The largest tensors come first, while there is most room to hold one twice.
   Llama(const LlamaConfig& config, Loader& load, const ModelPlan& plan)
       : c_(config),
-        tokens_(load, c_, "model.embed_tokens"),
+        tokens_(load, c_.vocab, c_.width, c_.tied_head, "model.embed_tokens"),
         final_norm_(load.vector("model.norm.weight", c_.width)),
         blocks_(load, c_, plan, c_.q_width() + 2 * c_.kv_width(), /*few_rows=*/128),
         output_residual_(load.scratch(plan.outputs, c_.width)) {

@@ -1,7 +1,5 @@
 #include "models/paligemma.h"
 
-#include <cmath>
-
 #include "models/gemma.h"
 #include "models/siglip.h"
 
@@ -19,15 +17,11 @@ class PaliGemma final : public Model {
         first_position_(reply.skips_position ? -1 : 0),
         vision_(load, c_.vision, "vision", c_.max_views),
         language_(load, c_.language, "language", plan.rows, Gemma::Result::final_states),
-        scale_(load.constant(std::vector(c_.language.width, std::sqrt(1.0F * c_.language.width)))),
+        tokens_(load, c_.vocab, c_.language.width, /*may_be_tied=*/true, "language.embed_tokens"),
         images_(load.scratch(plan.rows, c_.language.width)),
         outputs_(load.scratch(plan.outputs, c_.language.width)),
         integers_(load.scratch(2, plan.rows, DType::float32)) {
-    const int width = c_.language.width;
-    const Loader::Part tied{"language.embed_tokens", c_.vocab};
-    embedding_ = load.matrix({.name = tied.name, .outputs = c_.vocab, .encoding = Encoding::plain}, width);
-    head_ = load.format_of(tied, width).is_plain() ? embedding_ : load.matrix(tied, width);
-    projector_ = load.small_matrix("projector", width, c_.vision.width);
+    projector_ = load.small_matrix("projector", c_.language.width, c_.vision.width);
     norms_ = language_.fixed_norms(load);
   }
 
@@ -63,8 +57,7 @@ class PaliGemma final : public Model {
   void advance(Runtime& run, const PassInputs& given) override {
     PassInputs pass = given;
     const Tensor x = language_.residual(pass.rows());
-    run.device.embed(embedding_, pass.tokens, x);
-    run.device.scale(x, scale_);
+    language_.embed(run, tokens_.embedding, pass.tokens, x);
     if (is_prefix(pass)) {
       const auto list = [&](int i) { return Indices(static_cast<const int*>(integers_.at(i)), x.rows); };
       run.device.copy_rows(images_.top(x.rows), {}, x, list(0));
@@ -80,7 +73,7 @@ class PaliGemma final : public Model {
     return states;
   }
 
-  const Matrix& head() const override { return head_; }
+  const Matrix& head() const override { return tokens_.head; }
 
  private:
   bool is_prefix(const PassInputs& pass) const { return pass.rows() > c_.vision.patches(); }
@@ -89,8 +82,9 @@ class PaliGemma final : public Model {
   int first_position_;
   Siglip vision_;
   Gemma language_;
-  Matrix embedding_, head_, projector_;
-  OwnedTensor scale_, images_, outputs_;
+  TokenMatrices tokens_;
+  Matrix projector_;
+  OwnedTensor images_, outputs_;
   OwnedTensor integers_;  // for each row of a prefix: itself if it is an image's, and then its position
   std::vector<Modulation> norms_;
 };

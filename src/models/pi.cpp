@@ -42,7 +42,6 @@ Pi::Pi(const PiConfig& config, Loader& load)
       language_(load, c_.language, "language", max_prefix_, Gemma::Result::keys_and_values),
       expert_(load, c_.expert, "expert", state_rows_ + c_.chunk_length, Gemma::Result::final_states),
       language_norms_(language_.fixed_norms(load)),
-      embedding_scale_(load.constant(std::vector(c_.language.width, std::sqrt(1.0F * c_.language.width)))),
       x_(load.scratch(c_.chunk_length, c_.action_width, DType::float32)),
       rounded_x_(load.scratch(c_.chunk_length, c_.action_width)),
       target_(load.scratch(c_.chunk_length, c_.action_width, DType::float32)),
@@ -158,8 +157,7 @@ void Pi::read_prefix(Runtime& run) const {
   if (projector_norm_)
     run.device.modulated_norm(seen, {}, {}, {projector_norm_}, Norm::root_mean_square, 1e-6F, seen);
   run.device.linear(seen, projector_, x.top(image_rows_));
-  run.device.embed(embedding_, prefix_.tokens.subspan(image_rows_), text);
-  run.device.scale(text, embedding_scale_);
+  language_.embed(run, embedding_, prefix_.tokens.subspan(image_rows_), text);
   language_.place(run, prefix_);
   language_.advance(run, kPrefix, prefix_, language_norms_);
 }

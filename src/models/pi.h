@@ -44,8 +44,7 @@ class Pi final : public FlowModel {
   std::vector<Modulation> language_norms_;
   std::vector<std::vector<Modulation>> expert_norms_;  // by step
   OwnedTensor projector_norm_;                         // Gemma 3's
-  OwnedTensor embedding_scale_, action_time_, mixed_, state_, x_, rounded_x_, target_, pulls_, velocities_,
-      integers_;
+  OwnedTensor action_time_, mixed_, state_, x_, rounded_x_, target_, pulls_, velocities_, integers_;
 
   int image_rows_ = 0;
   std::vector<AttentionSpan> prefix_spans_, expert_spans_;

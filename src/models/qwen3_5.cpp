@@ -129,7 +129,7 @@ class Hybrid final : public Model, DraftHead {
   Hybrid(const HybridConfig& config, Loader& load, const ModelPlan& plan)
       : c_(config),
         prefix_(load.has("model.language_model.norm.weight") ? "model.language_model." : "model."),
-        tokens_(load, c_, prefix_ + "embed_tokens"),
+        tokens_(load, c_.vocab, c_.width, c_.tied_head, prefix_ + "embed_tokens"),
         final_norm_(load.vector(prefix_ + "norm.weight", c_.width, 1)),
         blocks_(load, c_, plan, std::max(c_.delta_width(), 2 * (c_.q_width() + c_.kv_width())),
                 /*few_rows=*/512),

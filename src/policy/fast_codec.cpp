@@ -10,15 +10,14 @@
 namespace ratoon {
 
 FastCodec FastCodec::load(const std::filesystem::path& folder) {
+  const auto [settings, nested, flat] = kFiles;
   // The class that wrote these has defaults, but no published codec keeps to them.
-  const Config config = Config::read(folder / "processor_config.json");
+  const Config config = Config::read(folder / settings);
   const std::optional<double> lowest = config.real("min_token");
   if (!lowest || *lowest != std::round(*lowest) || std::abs(*lowest) > 0x10FFFF)
     config.refuse("min_token", "must be a whole number");
-  // Transformers 5 gives the tokenizer a folder of its own.
-  const std::filesystem::path nested = folder / "bpe_tokenizer/tokenizer.json";
   std::error_code ignored;
-  return {Tokenizer::load(std::filesystem::exists(nested, ignored) ? nested : folder / "tokenizer.json"),
+  return {Tokenizer::load(folder / (std::filesystem::exists(folder / nested, ignored) ? nested : flat)),
           config.number("scale"), *lowest};
 }
 

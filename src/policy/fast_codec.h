@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <span>
 #include <vector>
@@ -12,7 +13,10 @@ namespace ratoon {
 // is a character, and BPE shortens that text.
 class FastCodec {
  public:
-  // The folder has a processor_config.json and a tokenizer.json.
+  // A folder has the first and one of the others. Transformers 5 gives the tokenizer a folder of its own.
+  static constexpr std::array kFiles = {"processor_config.json", "bpe_tokenizer/tokenizer.json",
+                                        "tokenizer.json"};
+
   static FastCodec load(const std::filesystem::path& folder);
 
   int size() const { return bpe_.size(); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "chat/decoder.h"
+#include "core/convert.h"
 #include "core/error.h"
 
 namespace ratoon {
@@ -55,15 +56,21 @@ class FastModel final : public PolicyModel {
     read_observation(session, input, c_);
     Decoder decoder(session, greedy_, {});
     do {
-      if (trace == nullptr) continue;
-      LogitReader& logits = session.host->engine.logits();
-      std::ranges::copy(logits.vocabulary(logits.restore(session.final_state)),
-                        std::back_inserter(trace->stages["logits"]));
+      if (trace != nullptr) trace_step(session, *trace);
     } while (decoder.step());
     return text_.chunk_of(decoder.reply().tokens, c_);
   }
 
  private:
+  void trace_step(const SessionState& session, PolicyTrace& trace) {
+    std::vector<float> features(c_.language.width);
+    convert(session.final_state.data(), device().dtype(), features.data(), DType::float32, features.size());
+    std::ranges::copy(features, std::back_inserter(trace.stages["features"]));
+    LogitReader& logits = session.host->engine.logits();
+    std::ranges::copy(logits.vocabulary(logits.restore(session.final_state)),
+                      std::back_inserter(trace.stages["logits"]));
+  }
+
   // The engine's own warming up shows no views.
   void warm_up() {
     const Turn turn(*host_.shared());

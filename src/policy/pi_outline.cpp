@@ -109,9 +109,14 @@ PieceTokenizer find_tokenizer(const PolicyFolder& folder, const PolicyFolder& ba
       folder.name());
 }
 
-FastCodec find_codec(const PolicyFolder& folder, const FastRecipe& fast, const PolicyOptions& options) {
+FastCodec find_codec(const PolicyFolder& folder, const PolicyFolder& base, const FastRecipe& fast,
+                     const PolicyOptions& options) {
   if (!options.action_tokenizer.empty()) return FastCodec::load(options.action_tokenizer);
-  if (folder.holds("action_tokenizer")) return FastCodec::load(folder.path() / "action_tokenizer");
+  for (const PolicyFolder* place : {&folder, &base}) {
+    // On the hub, finding a file fetches it.
+    for (const char* file : FastCodec::kFiles) place->find(fmt::format("action_tokenizer/{}", file));
+    if (place->holds("action_tokenizer")) return FastCodec::load(place->path() / "action_tokenizer");
+  }
   fail(
       "{}: has no folder action_tokenizer, so that option must name the FAST codec that it was trained with: "
       "a folder with the processor_config.json and tokenizer.json of {}",
@@ -156,7 +161,7 @@ PolicyOutline pi_outline(const PolicyFolder& named, const PolicyOptions& policy,
   const PolicyFolder base = own_adapter ? base_of(named, *own_adapter, checkpoint) : named;
   PieceTokenizer tokenizer = find_tokenizer(named, base, policy);
   std::optional<FastCodec> codec;
-  if (recipe.fast) codec = find_codec(named, *recipe.fast, policy);
+  if (recipe.fast) codec = find_codec(named, base, *recipe.fast, policy);
 
   PiTensors tensors = PiTensors::read(base.with_weights(), recipe.config.language.gemma3.has_value());
   if (const std::string_view wanted = pi_name(recipe.config.adaptive, recipe.fast.has_value());

@@ -12,6 +12,9 @@
 namespace ratoon {
 namespace {
 
+constexpr const char* kEmbedding = "language.embed_tokens.weight";
+constexpr const char* kHead = "lm_head.weight";
+
 bool take_prefix(std::string_view& name, std::string_view prefix) {
   const bool has = name.starts_with(prefix);
   if (has) name.remove_prefix(prefix.size());
@@ -30,8 +33,8 @@ std::pair<std::string, int> kind_and_layer(const std::string& name) {
 }
 
 std::set<std::string> kinds_of_tensor(bool adaptive, bool fast, bool gemma3) {
-  std::set<std::string> kinds = {"vision.embeddings.position_embedding.weight",
-                                 "language.embed_tokens.weight"};
+  std::set<std::string> kinds = {"vision.embeddings.position_embedding.weight", kEmbedding};
+  if (fast) kinds.insert(kHead);
   const auto add = [&](const std::string& start, std::initializer_list<const char*> modules, bool bias) {
     for (const char* module : modules) {
       kinds.insert(start + module + ".weight");
@@ -78,6 +81,7 @@ std::optional<std::string> PiTensors::name_of(std::string_view stored) const {
   if (adaptive && stored.starts_with("state_proj.")) return std::nullopt;
   if (adaptive && stored.starts_with("action_time_mlp_")) take_prefix(stored, "action_");
   if (!take_prefix(stored, "paligemma_with_expert.")) return std::string(stored);
+  if (fast && stored.starts_with("paligemma.lm_head.")) take_prefix(stored, "paligemma.");
   if (stored.find(".lm_head.") != std::string_view::npos ||
       stored.starts_with("gemma_expert.model.embed_tokens."))
     return std::nullopt;
@@ -121,10 +125,14 @@ PiTensors PiTensors::read(const std::filesystem::path& folder, bool gemma3) {
     if (const auto [first, is_new] = tensors.by_name.emplace(*name, *tensor); !is_new)
       tensor->refuse(fmt::format("is a second \"{}\"", first->second.name));
   }
-  // The embedding is tied to the head, and a file may keep either.
-  if (const FileTensor* head = ending("paligemma.lm_head.weight"))
-    tensors.by_name.emplace("language.embed_tokens.weight", *head);
+  // Where the embedding was tied to the head, a file may keep either. LeRobot trains the two apart.
+  const FileTensor* head = ending("paligemma.lm_head.weight");
+  if (head != nullptr && tensors.by_name.emplace(kEmbedding, *head).second) tensors.by_name.erase(kHead);
   return tensors;
+}
+
+void PiTensors::untie_head() {
+  if (fast) by_name.emplace(kHead, at(kEmbedding));
 }
 
 const FileTensor& PiTensors::at(const std::string& name) const {

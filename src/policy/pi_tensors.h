@@ -28,6 +28,8 @@ struct PiTensors {
   // Our name for a tensor that its file calls `stored`. Nothing for one that no action depends on.
   std::optional<std::string> name_of(std::string_view stored) const;
   const FileTensor& at(const std::string& name) const;
+  // Gives Pi0-FAST a head under its own name, so that an adapter can change it or the embedding alone.
+  void untie_head();
 
   // Fills in the sizes. Neither trainer's config.json has them. A Pi0.6-shaped folder's does, and stands.
   void measure(PiConfig& config) const;

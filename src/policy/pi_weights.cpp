@@ -55,6 +55,7 @@ class PiWeights final : public Weights {
     TensorIndex index(file);
     index.add(file, {});
     if (index.empty()) fail("{}: has no tensors", file.string());
+    tensors_.untie_head();
     for (const FileTensor* tensor : index.starting_with("")) take(*tensor, index);
   }
 

@@ -10,6 +10,7 @@ from pi_checkpoints import (
     PALIGEMMA,
     TIED_HEAD,
     TINY,
+    draw,
     generator,
     openpi_checkpoint,
     seeded_tensors,
@@ -57,7 +58,8 @@ def reply_of(pieces, codes):
 
 
 def random_tensors():
-    tensors = seeded_tensors("pi0", sizes=SIZES)
+    """The head has its own, since LeRobot trains it apart from the embedding."""
+    tensors = seeded_tensors("pi0", sizes=SIZES) | {TIED_HEAD: draw(TIED_HEAD, (SIZES.vocab, SIZES.width))}
     return {name: values for name, values in tensors.items() if name.startswith(PALIGEMMA)}
 
 

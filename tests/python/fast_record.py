@@ -39,13 +39,14 @@ def replace_tokenizers(folder):
         module.AutoProcessor = mock.Mock(from_pretrained=lambda *_, **__: codec)
 
 
-def logits_of(model, *inputs):
-    """At each step of LeRobot's own loop."""
+def steps_of(name, model, *inputs):
+    """What the head reads and writes at each step of LeRobot's own loop."""
     found = []
     head = model.paligemma_with_expert.paligemma.lm_head
-    with head.register_forward_hook(lambda _, __, logits: found.append(logits[0, -1, ::LOGIT_STRIDE])):
+    with head.register_forward_hook(lambda _, read, logits: found.append((read[0][0, -1], logits[0, -1]))):
         model.sample_actions_fast_kv_cache(*inputs, max_decoding_steps=STEPS)
-    return torch.stack(found)
+    features, logits = map(torch.stack, zip(*found, strict=True))
+    return {f"{name}_features": features, f"{name}_logits": logits[:, ::LOGIT_STRIDE]}
 
 
 def as_openpi(model, pieces):
@@ -68,7 +69,7 @@ def as_openpi(model, pieces):
         mock.patch.object(model.paligemma_with_expert, "forward", skipping_one),
     ):
         present, live = [torch.tensor([True])] * 3, torch.ones_like(tokens, dtype=torch.bool)
-        return {"openpi_tokens": tokens[0], "openpi_logits": logits_of(model, images, present, tokens, live)}
+        return {"openpi_tokens": tokens[0]} | steps_of("openpi", model, images, present, tokens, live)
 
 
 def record_all(folder):
@@ -97,7 +98,7 @@ def record_all(folder):
         batch = batch_of(cameras)
         tokens, live = batch["observation.language.tokens"], batch["observation.language.attention_mask"]
         record[f"{name}_tokens"] = tokens[live]
-        record[f"{name}_logits"] = logits_of(policy.model, *policy._preprocess_images(batch), tokens, live)
+        record |= steps_of(name, policy.model, *policy._preprocess_images(batch), tokens, live)
 
     tiny.fill(folder, SHAPE, list, prefix="model.")
     load_weights()

@@ -1,5 +1,6 @@
 """Pi0-FAST against LeRobot, as fast_record.py recorded it, and what it does with a bad reply."""
 
+import contextlib
 import json
 import shutil
 
@@ -8,12 +9,13 @@ import pytest
 import safetensors.torch
 from fast_cases import CAMERAS, LOGIT_STRIDE, PROMPT, RECORDINGS, SHAPE, STEPS, observe
 from fast_checkpoints import SCALE, SIZES, SKIPPED, fill, openpi_fast_checkpoint, smooth_chunk
-from pi_checkpoints import openpi_checkpoint, seeded_frame, write_json
+from mock_hub import MODEL, MockHub
+from pi_checkpoints import EMBEDDING, TIED_HEAD, draw, openpi_checkpoint, seeded_frame, write_json
 from pi_probe import relative_error, trace
 from pi_reference import Reference
 from ratoon import Error, InputError, Policy
 from reference import require_device
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from scipy.fft import dct, idct
 
 TOLERANCE = 1e-4
@@ -55,7 +57,9 @@ def infer(folder, request=None, **options):
 
 @ON_EACH_DEVICE
 @pytest.mark.parametrize("views", ["both", "wrist"])
-def test_each_steps_logits_match(ratoon, build, recorded, tmp_path, record_property, views, device):
+def test_each_steps_features_and_logits_match(
+    ratoon, build, recorded, tmp_path, record_property, views, device
+):
     require_device(ratoon, device)
     folder = lerobot_folder(tmp_path, max_decoding_steps=STEPS)
     seen = observe(CAMERAS if views == "both" else list(CAMERAS)[1:])
@@ -66,6 +70,8 @@ def test_each_steps_logits_match(ratoon, build, recorded, tmp_path, record_prope
     error = largest_error(ours["logits"], recorded[f"{views}_logits"])
     record_property("largest_error", error)
     assert error < TOLERANCE
+    features = ours["features"].reshape(STEPS, -1)
+    assert max(map(relative_error, features, recorded[f"{views}_features"])) < TOLERANCE
     assert 'do not start with "Action: "' in ours["error"]
 
     reply = ours["logits"].reshape(STEPS, -1).argmax(1)[:-1].tolist()
@@ -96,6 +102,56 @@ def test_a_reply_becomes_lerobots_actions(ratoon, build, recorded, tmp_path, dev
         build, tmp_path / "job", lerobot_folder(tmp_path, list), *observe(), PROMPT, NO_NOISE, device
     )
     assert relative_error(ours["actions"], recorded["actions"]) < 1e-6
+
+
+def edit_weights(folder, changes):
+    """None takes a tensor away."""
+    tensors = load_file(folder / "model.safetensors") | {
+        f"model.{name}": new for name, new in changes.items()
+    }
+    (folder / "model.safetensors").unlink()
+    save_file(
+        {name: kept for name, kept in tensors.items() if kept is not None}, folder / "model.safetensors"
+    )
+    return folder
+
+
+@pytest.fixture
+def logits_with(build, tmp_path):
+    """Of the random model after `changes` to its weights."""
+
+    def run(changes, **options):
+        shutil.rmtree(tmp_path / "model", ignore_errors=True)
+        folder = edit_weights(lerobot_folder(tmp_path, max_decoding_steps=2), changes)
+        return trace(build, tmp_path / "job", folder, *observe(), PROMPT, NO_NOISE, **options)["logits"]
+
+    return run
+
+
+TABLE, OTHER_TABLE = (draw(name, (SIZES.vocab, SIZES.width)) for name in ("table", "other"))
+
+
+@pytest.mark.parametrize("absent", [EMBEDDING, TIED_HEAD])
+def test_one_table_serves_as_embedding_and_head(logits_with, absent):
+    both = dict.fromkeys([EMBEDDING, TIED_HEAD], TABLE)
+    assert np.array_equal(logits_with(both | {absent: None}), logits_with(both))
+
+
+@pytest.mark.parametrize("change", ["head", "embedding", "lora"])
+def test_an_adapter_changes_the_head_or_the_embedding_alone(logits_with, tmp_path, change):
+    a, b = draw("a", (2, SIZES.width)), draw("b", (SIZES.vocab, 2))
+    module = TIED_HEAD.removesuffix("weight")
+    stored, merged = {
+        "head": ({TIED_HEAD: OTHER_TABLE}, {TIED_HEAD: OTHER_TABLE}),
+        "embedding": ({EMBEDDING: OTHER_TABLE}, {EMBEDDING: OTHER_TABLE}),
+        "lora": ({module + "lora_A.weight": a, module + "lora_B.weight": b}, {TIED_HEAD: TABLE + 3 * b @ a}),
+    }[change]
+    adapter = tmp_path / "adapter"
+    write_json(adapter / "adapter_config.json", {"peft_type": "LORA", "r": 2, "lora_alpha": 6})
+    stored = {f"base_model.model.model.{name}": values for name, values in stored.items()}
+    save_file(stored, adapter / "adapter_model.safetensors")
+    adapted = logits_with({TIED_HEAD: TABLE, EMBEDDING: None}, adapter=adapter)
+    assert relative_error(adapted, logits_with({TIED_HEAD: TABLE, EMBEDDING: TABLE} | merged)) < 1e-6
 
 
 def test_a_reply_becomes_openpis_actions(tmp_path):
@@ -180,6 +236,36 @@ def test_the_codec_is_never_guessed(tmp_path):
     edit_json(codec / "processor_config.json", min_token=None)
     with pytest.raises(InputError, match="min_token"):
         infer(folder, action_tokenizer=codec)
+
+
+def test_an_adapter_has_its_bases_codec(tmp_path):
+    base = lerobot_folder(tmp_path, list)
+    tuned = shutil.copytree(RECORDINGS / "lerobot", tmp_path / "tuned")
+    settings = {"peft_type": "LORA", "r": 2, "lora_alpha": 6, "base_model_name_or_path": str(base)}
+    write_json(tuned / "adapter_config.json", settings)
+    head = load_file(base / "model.safetensors")[f"model.{TIED_HEAD}"]
+    save_file({f"model.{TIED_HEAD}": 2 * head}, tuned / "adapter_model.safetensors")
+    assert np.array_equal(infer(tuned), infer(base))
+
+
+def test_the_codec_is_fetched_with_its_policy(tmp_path, monkeypatch):
+    folder = lerobot_folder(tmp_path, list)
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
+    with contextlib.closing(MockHub()) as hub:
+        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": tmp_path,
+            "HF_HUB_CACHE": tmp_path / "hub",
+        }.items():
+            monkeypatch.setenv(name, str(value))
+        hub.publish({name: data for name, data in files.items() if "action_tokenizer" not in name})
+        with pytest.raises(InputError, match="has no folder action_tokenizer"):
+            infer(MODEL)
+        hub.publish(files)
+        assert np.array_equal(infer(MODEL), infer(folder))
+        assert np.array_equal(infer(MODEL, local_files_only=True), infer(folder))
 
 
 def test_weights_of_another_model_are_refused(tmp_path):
