@@ -70,9 +70,7 @@ bool is_present(const fs::path& path) {
            advice);
     }
   };
-  if (names.contains("adapter_config.json")) {
-    fail("{}: is an adapter, not a whole model; merge it into its base model and save that", folder.string());
-  }
+  refuse_adapter(folder);
   explain(".safetensors", "shards need their index, and a single file must be named model.safetensors");
   for (const char* pickled : {".bin", ".pt", ".pth"}) {
     explain(pickled,
@@ -84,6 +82,19 @@ bool is_present(const fs::path& path) {
 }
 
 }  // namespace
+
+void refuse_adapter(const fs::path& folder) {
+  if (!is_present(folder / "adapter_config.json")) return;
+  if (!is_present(folder / kWeightsFile) && !is_present(folder / kIndexFile))
+    fail("{}: is an adapter, not a whole model; merge it into its base model and save that", folder.string());
+  if (is_present(folder / "adapter_model.safetensors") || is_present(folder / "adapter_model.bin")) {
+    fail(
+        "{}: has both whole weights and an adapter; merge it into them and save that, or move it away if it "
+        "is "
+        "merged already",
+        folder.string());
+  }
+}
 
 TensorIndex index_safetensors(const fs::path& folder) {
   if (is_present(folder / kWeightsFile)) {

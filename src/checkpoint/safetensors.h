@@ -14,6 +14,9 @@ namespace ratoon {
 // a damaged checkpoint is an InputError before any tensor is read.
 std::unique_ptr<Weights> open_safetensors(const std::filesystem::path& folder);
 
+// Throws InputError for a PEFT adapter, also one beside whole weights, to which Transformers would apply it.
+void refuse_adapter(const std::filesystem::path& folder);
+
 // The same tensors, for a reader that has names of its own for them.
 TensorIndex index_safetensors(const std::filesystem::path& folder);
 

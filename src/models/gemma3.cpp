@@ -9,7 +9,7 @@ namespace {
 
 // Versions of Transformers differ on where a multimodal checkpoint keeps its text model.
 std::string text_module(const Loader& load) {
-  for (const char* name : {"language_model.model", "model.language_model"}) {
+  for (const char* name : {"language_model.model", "model.language_model", "model.language_model.model"}) {
     if (load.has(std::string(name) + ".norm.weight")) return name;
   }
   return "model";
@@ -20,7 +20,7 @@ class Gemma3 final : public Model {
   Gemma3(const Gemma3Config& c, Loader& load, const ModelPlan& plan)
       : name_(text_module(load)),
         tokens_(load, c.vocab, c.width, c.tied_head, name_ + ".embed_tokens",
-                name_.starts_with("language_model") ? "language_model.lm_head" : "lm_head"),
+                name_.ends_with("language_model.model") ? "language_model.lm_head" : "lm_head"),
         layers_(load, c.shape, name_, plan.rows, Gemma::Result::final_states),
         norms_(layers_.fixed_norms(load)),
         outputs_(load.scratch(plan.outputs, c.width)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoint/safetensors.h"
 #include "core/error.h"
 #include "policy/groot_family.h"
 #include "policy/groot_processor.h"
@@ -124,8 +125,11 @@ PolicyOutline groot_outline(const PolicyFolder& folder, const Config& config, co
       folder, c.is_n1_7() ? config.text("model_name", "nvidia/Cosmos-Reason2-2B") : "Qwen/Qwen3-1.7B",
       options, checkpoint);
 
-  PolicyOutline outline{.name = folder.name(),
-                        .weights = groot_weights(folder.with_weights(), recipe.slot, c)};
+  const std::filesystem::path whole = folder.with_weights();
+  // On the hub, finding a file fetches it.
+  if (folder.find("adapter_config.json")) folder.find("adapter_model.safetensors");
+  refuse_adapter(whole);
+  PolicyOutline outline{.name = folder.name(), .weights = groot_weights(whole, recipe.slot, c)};
   if (c.is_n1_7() && !options.letterbox && !recipe.frames.letterbox) {
     outline.warnings.emplace_back(
         "letter_box_transform is off, but some versions of Isaac-GR00T padded frames to a square regardless; "

@@ -35,6 +35,8 @@ std::unique_ptr<Weights> open_whole_head(const std::string& path) {
 
 Pretrained Pretrained::read(const std::string& name, const CheckpointOptions& options) {
   const CheckpointFolder folder = find_checkpoint(name, options, CheckpointFiles::without_weights);
+  // On the hub an adapter is never fetched, and one that another program cached must change nothing.
+  if (folder.revision.empty()) refuse_adapter(folder.path);
   std::shared_ptr<const Architecture> architecture =
       read_architecture(Config::read(folder.path / "config.json"));
   Quantisation::read(folder.path);  // for its refusals

@@ -100,6 +100,7 @@ def test_each_way_to_describe_the_layers(copy, changes):
         ("language_model.model.", "language_model.lm_head", True),
         ("language_model.model.", "language_model.lm_head", False),
         ("model.language_model.", "lm_head", False),
+        ("model.language_model.model.", "language_model.lm_head", False),
     ],
 )
 def test_the_text_of_a_multimodal_checkpoint(ratoon, tmp_path, module, head, tied):
@@ -149,6 +150,18 @@ def test_the_text_of_a_multimodal_checkpoint(ratoon, tmp_path, module, head, tie
 def test_a_config_that_cannot_be_computed_is_refused(copy, change, words):
     rewrite_config(copy, **change)
     with pytest.raises(InputError, match=words):
+        new_session(copy)
+
+
+def test_an_adapter_is_never_passed_over(copy):
+    (copy / "adapter_config.json").write_text("{}")
+    new_session(copy)
+    (copy / "adapter_model.safetensors").touch()
+    with pytest.raises(InputError, match="has both whole weights and an adapter"):
+        new_session(copy)
+    for name in ("config.json", "model.safetensors"):
+        (copy / name).unlink()
+    with pytest.raises(InputError, match="is an adapter, not a whole model"):
         new_session(copy)
 
 
