@@ -129,7 +129,8 @@ void GrootBackbone::read(Runtime& run) const {
     blocks_.store_qkv(run, layers_[i].attention, 0, pass);
     const Tensor attended = blocks_.queries(run.attention.run(kTurn, 0, spans_, run.device.stream()), x.rows);
     blocks_.finish(run, attended, layers_[i].attention.output, layers_[i].mlp, x, next_norm, next);
-    if (i >= deep.size()) continue;
+    // The features are the last layer's own, before DeepStack would add to them.
+    if (is_last || i >= deep.size()) continue;
     run.device.add(rows_.padded_images(x), deep[i]);
     run.ops.rms_norm(x, next_norm, qwen_.epsilon, next);
   }

@@ -10,13 +10,19 @@
 namespace ratoon {
 
 FastCodec FastCodec::load(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(folder, ignored)) {
+    fail(
+        "action_tokenizer: {} is no folder; download the codec's processor_config.json and tokenizer.json "
+        "into one",
+        folder.string());
+  }
   const auto [settings, nested, flat] = kFiles;
   // The class that wrote these has defaults, but no published codec keeps to them.
   const Config config = Config::read(folder / settings);
   const std::optional<double> lowest = config.real("min_token");
   if (!lowest || *lowest != std::round(*lowest) || std::abs(*lowest) > 0x10FFFF)
     config.refuse("min_token", "must be a whole number");
-  std::error_code ignored;
   return {Tokenizer::load(folder / (std::filesystem::exists(folder / nested, ignored) ? nested : flat)),
           config.number("scale"), *lowest};
 }

@@ -27,7 +27,8 @@ struct ActionText {
     return codec.decode(codes, c.chunk_length, c.action_width);
   } catch (const Error& error) {
     fail<Error>(
-        "the policy's action tokens are malformed: {}; check its action tokenizer and chunk length, and that "
+        "the policy's action tokens are malformed: {}; check its tokenizer, action tokenizer, chunk length "
+        "and any max_decoding_steps, and that "
         "the observation is like those of training",
         error.what());
   }

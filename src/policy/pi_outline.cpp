@@ -94,11 +94,13 @@ void warn_of_still_columns(Recipe& recipe) {
       "by its statistics, the policy cannot move these columns of an action: {}", fmt::join(still, ", ")));
 }
 
-PieceTokenizer find_tokenizer(const PolicyFolder& folder, const PolicyFolder& base,
-                              const PolicyOptions& options) {
+// A fine-tune's own files come before its base's.
+using Places = std::vector<const PolicyFolder*>;
+
+PieceTokenizer find_tokenizer(const Places& places, const PolicyOptions& options) {
   if (!options.tokenizer.empty()) return PieceTokenizer::load(options.tokenizer);
-  for (const char* file : {"paligemma_tokenizer.model", "tokenizer.model", "tokenizer.json"}) {
-    for (const PolicyFolder* place : {&folder, &base}) {
+  for (const PolicyFolder* place : places) {
+    for (const char* file : {"paligemma_tokenizer.model", "tokenizer.model", "tokenizer.json"}) {
       if (const auto path = place->find(file)) return PieceTokenizer::load(*path);
     }
   }
@@ -106,21 +108,28 @@ PieceTokenizer find_tokenizer(const PolicyFolder& folder, const PolicyFolder& ba
       "{}: has no tokenizer, so the tokenizer option must name PaliGemma's: paligemma_tokenizer.model, from "
       "https://storage.googleapis.com/big_vision/paligemma_tokenizer.model or openpi's cache, or the "
       "tokenizer.json of google/paligemma-3b-pt-224, whose licence must be accepted first",
-      folder.name());
+      places[0]->name());
 }
 
-FastCodec find_codec(const PolicyFolder& folder, const PolicyFolder& base, const FastRecipe& fast,
-                     const PolicyOptions& options) {
+FastCodec find_codec(const Places& places, Recipe& recipe, const PolicyOptions& options) {
   if (!options.action_tokenizer.empty()) return FastCodec::load(options.action_tokenizer);
-  for (const PolicyFolder* place : {&folder, &base}) {
+  const std::string& name = recipe.fast->codec_name;
+  for (const PolicyFolder* place : places) {
     // On the hub, finding a file fetches it.
     for (const char* file : FastCodec::kFiles) place->find(fmt::format("action_tokenizer/{}", file));
-    if (place->holds("action_tokenizer")) return FastCodec::load(place->path() / "action_tokenizer");
+    if (!place->holds("action_tokenizer")) continue;
+    if (const std::string other = place->config().text("action_tokenizer_name", name);
+        recipe.trainer == Trainer::lerobot && other != name) {
+      recipe.warnings.push_back(fmt::format(
+          "the codec is that of {}, which was trained with {}, but the fine-tune was trained with {}",
+          place->name(), other, name));
+    }
+    return FastCodec::load(place->path() / "action_tokenizer");
   }
   fail(
       "{}: has no folder action_tokenizer, so that option must name the FAST codec that it was trained with: "
       "a folder with the processor_config.json and tokenizer.json of {}",
-      folder.name(), fast.codec_name);
+      places[0]->name(), name);
 }
 
 // LeRobot saves a PEFT fine-tune as an adapter that names its base.
@@ -159,9 +168,10 @@ PolicyOutline pi_outline(const PolicyFolder& named, const PolicyOptions& policy,
     fail("{}: has both whole weights and an adapter, which may be merged into them already; move one away",
          model);
   const PolicyFolder base = own_adapter ? base_of(named, *own_adapter, checkpoint) : named;
-  PieceTokenizer tokenizer = find_tokenizer(named, base, policy);
+  const Places places = adapter ? Places{&*adapter, &base} : Places{&base};
+  PieceTokenizer tokenizer = find_tokenizer(places, policy);
   std::optional<FastCodec> codec;
-  if (recipe.fast) codec = find_codec(named, base, *recipe.fast, policy);
+  if (recipe.fast) codec = find_codec(places, recipe, policy);
 
   PiTensors tensors = PiTensors::read(base.with_weights(), recipe.config.language.gemma3.has_value());
   if (const std::string_view wanted = pi_name(recipe.config.adaptive, recipe.fast.has_value());

@@ -77,6 +77,8 @@ std::optional<std::string> PiTensors::name_of(std::string_view stored) const {
       {"paligemma.model.language_model.", "language."},
       {"gemma_expert.model.", "expert."},
   }};
+  // Versions of Transformers differ on whether SigLIP has this level.
+  if (gemma3 && take_prefix(stored, "vision.vision_model.")) return std::string("vision.").append(stored);
   take_prefix(stored, "model.");
   if (adaptive && stored.starts_with("state_proj.")) return std::nullopt;
   if (adaptive && stored.starts_with("action_time_mlp_")) take_prefix(stored, "action_");

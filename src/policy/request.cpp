@@ -61,11 +61,12 @@ std::optional<std::string> text_under(const PolicyRequest& request, const std::s
 std::optional<Array> frame_under(const PolicyRequest& request, const RequestKeys& keys, std::size_t camera) {
   const std::size_t views = keys.cameras.size() / keys.frames;
   const std::string& newest = keys.cameras[keys.cameras.size() - views + camera % views].key;
-  const Array* stack = keys.frames > 1 ? array_under(request, newest) : nullptr;
+  const Array* stack = keys.frames > 1 || !keys.task_key.empty() ? array_under(request, newest) : nullptr;
   if (stack != nullptr && unbatched(*stack, 3).size() > 3) {
     const std::span<const std::int64_t> shape = unbatched(*stack, 4);
     if (shape.size() == 4 && std::cmp_not_equal(shape[0], keys.frames))
-      fail("{}: the policy reads {} frames of this camera at a time, not {}", newest, keys.frames, shape[0]);
+      fail("{}: the policy reads {} frame{} of this camera at a time, not {}", newest, keys.frames,
+           keys.frames > 1 ? "s" : "", shape[0]);
     return entry_of(*stack, shape, static_cast<std::int64_t>(camera / views), keys.frames, newest);
   }
   const Array* own = array_under(request, keys.cameras[camera].key);

@@ -216,7 +216,7 @@ def test_malformed_tokens_are_never_an_action(tmp_path, recite, cause):
         ({"noise": np.zeros((10, 32))}, {}, "noise: this policy starts from no noise"),
         ({"previous_actions": np.zeros((3, 7))}, {}, "has no real-time chunking"),
         ({}, {"flow_steps": 3}, "flow_steps: does not apply to Pi0-FAST"),
-        ({}, {"action_tokenizer": "/no/such/folder"}, "processor_config.json"),
+        ({}, {"action_tokenizer": "lab/codec"}, "lab/codec is no folder; download"),
     ],
 )
 def test_what_does_not_apply_is_refused(tmp_path, sent, options, cause):
@@ -238,14 +238,34 @@ def test_the_codec_is_never_guessed(tmp_path):
         infer(folder, action_tokenizer=codec)
 
 
-def test_an_adapter_has_its_bases_codec(tmp_path):
+@pytest.mark.parametrize("as_option", [False, True])
+def test_an_adapters_codec_comes_before_its_bases(tmp_path, as_option):
     base = lerobot_folder(tmp_path, list)
     tuned = shutil.copytree(RECORDINGS / "lerobot", tmp_path / "tuned")
     settings = {"peft_type": "LORA", "r": 2, "lora_alpha": 6, "base_model_name_or_path": str(base)}
     write_json(tuned / "adapter_config.json", settings)
     head = load_file(base / "model.safetensors")[f"model.{TIED_HEAD}"]
     save_file({f"model.{TIED_HEAD}": 2 * head}, tuned / "adapter_model.safetensors")
-    assert np.array_equal(infer(tuned), infer(base))
+
+    def adapted():
+        return infer(base, adapter=tuned) if as_option else infer(tuned)
+
+    assert np.array_equal(adapted(), infer(base))
+    edit_json(tuned / "config.json", action_tokenizer_name="lab/codec")
+    with pytest.warns(match="the fine-tune was trained with lab/codec"):
+        adapted()
+    codec = shutil.copytree(base / "action_tokenizer", tuned / "action_tokenizer")
+    edit_json(codec / "processor_config.json", scale=2 * SCALE)
+    assert np.array_equal(adapted(), infer(base, action_tokenizer=codec))
+    assert not np.array_equal(adapted(), infer(base))
+
+
+def test_a_chunk_is_decoded_whole_however_few_steps_are_run(tmp_path):
+    folder = lerobot_folder(tmp_path, list)
+    wanted = infer(folder)
+    edit_json(folder / "config.json", n_action_steps=5)
+    with pytest.warns(match="LeRobot 0.6 gives other actions"):
+        assert np.array_equal(infer(folder), wanted)
 
 
 def test_the_codec_is_fetched_with_its_policy(tmp_path, monkeypatch):

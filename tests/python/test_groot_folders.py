@@ -207,6 +207,28 @@ def test_a_folder_as_training_leaves_it(groot_folder):
         load(folder)
 
 
+def test_an_adapter_beside_the_weights_is_refused(groot_folder):
+    folder = groot_folder()
+    for name in ("adapter_config.json", "adapter_model.safetensors"):
+        (folder / name).touch()
+    with pytest.raises(InputError, match="has both whole weights and an adapter"):
+        load(folder)
+
+
+def test_deepstack_adds_nothing_after_the_last_layer(groot_folder):
+    folder = groot_folder("n17", CASES["n17_other_settings"].settings)
+    edit(folder, "config.json/select_layer", 3)
+
+    def after_doubling(merger):
+        part = f"deepstack_merger_list.{merger}."
+        edit_weights(folder, lambda t: t.update({name: 2 * t[name] for name in t if part in name}))
+        return load(folder).infer(nested_observation("n17_other_settings"), seed=1)["actions"]
+
+    first = after_doubling(0)
+    assert np.array_equal(after_doubling(2), first)
+    assert not np.array_equal(after_doubling(1), first)
+
+
 def test_padding_may_be_set_against_the_checkpoint(groot_folder, recwarn):
     folder = groot_folder("n17", CASES["n17_other_settings"].settings)
     assert_runs(folder, "n17_other_settings", letterbox=None)

@@ -135,6 +135,21 @@ def test_a_tokenizer_far_smaller_than_the_weights_is_doubted(tmp_path):
         Policy.from_pretrained(folder, device="cpu", threads=1)
 
 
+def test_siglip_may_have_its_older_names(folder):
+    def actions():
+        policy = Policy.from_pretrained(folder, device="cpu", threads=1)
+        seen = dict.fromkeys(policy.cameras, np.full((8, 8, 3), 9, np.uint8)) | {"prompt": "up"}
+        return policy.infer(seen | {key: np.zeros(size) for key, size in policy.state_parts.items()}, seed=1)[
+            "actions"
+        ]
+
+    wanted, tensors = actions(), load_file(folder / "model.safetensors")
+    older = {name.replace("vision.", "vision.vision_model."): values for name, values in tensors.items()}
+    (folder / "model.safetensors").unlink()
+    save_file(older, folder / "model.safetensors")
+    assert np.array_equal(actions(), wanted)
+
+
 def test_a_lost_config_is_named(folder):
     (folder / "config.json").unlink()
     assert "has a preset.json but no config.json" in refusal(folder)

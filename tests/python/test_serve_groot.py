@@ -123,6 +123,7 @@ def assert_acts_on(client, task):
 
 def test_a_task_may_have_other_names(build, groot_folder, client):
     task = CASES[CASE].task
+    assert_acts_on(client, {f"language.{TASK_KEY}": [task]})
     assert_acts_on(client, {"prompt": task})
     folder = groot_folder("n16", CASES[CASE].settings)
     settings = folder / "processor_config.json"
@@ -178,6 +179,10 @@ MISTAKES = {
     "no camera": (
         request("video", wrist=None),
         "arm reads video/front, video/wrist, state/grip (2), state/arm (5)",
+    ),
+    "two frames of a camera": (
+        request("video", wrist=np.zeros((1, 2, 9, 9, 3), np.uint8)),
+        "reads 1 frame of",
     ),
     "no state": (request("state", grip=None), "state/grip: this part of the state is missing"),
     "no task": (request("language", **{TASK_KEY: None}), f"language/{TASK_KEY}"),

@@ -82,6 +82,7 @@ class BatchReader {
       batch_.dialect.flat = true;
       name[name.find('.')] = '/';
     }
+    if (name.starts_with("language.")) name[name.find('.')] = '/';
     // GR00T's GR1 simulators have their own name for a task that is called "task".
     const bool is_task = keys_.task_key == "language/task" ? name == "annotation.human.coarse_action"
                                                            : keys_.task_key == "language/" + name;
