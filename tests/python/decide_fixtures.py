@@ -108,12 +108,8 @@ def desk(ratoon, desk_model, tmp_path):
 def desk_hub(desk, monkeypatch):
     """Moves the desk's model to a hub, as revision v2."""
     hub = MockHub()
-    monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    monkeypatch.setenv("HF_HOME", str(desk.folder / "home"))
-    monkeypatch.setenv("HF_HUB_CACHE", str(desk.folder / "cache"))
+    hub.use(monkeypatch, desk.folder / "home", desk.folder / "cache")
     monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
-        monkeypatch.delenv(name, raising=False)
     hub.publish({file.name: file.read_bytes() for file in desk.model.iterdir()}, "v2")
     desk.model = MODEL
     yield hub

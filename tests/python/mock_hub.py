@@ -131,6 +131,13 @@ class MockHub:
             if (request.server, request.method) == ("storage", "GET")
         ]
 
+    def use(self, monkeypatch, home, cache):
+        """Has this process, and those that it starts, ask this hub without a token."""
+        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in {"HF_ENDPOINT": self.url, "HF_HOME": home, "HF_HUB_CACHE": cache}.items():
+            monkeypatch.setenv(name, str(value))
+
     def close(self):
         for server in self.servers:
             server.shutdown()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from pi_tokenizer import PIECES, write_tokenizer
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 PALIGEMMA = "paligemma_with_expert.paligemma."
 VISION = PALIGEMMA + "model.vision_tower.vision_model."
@@ -144,6 +144,13 @@ def seeded_frame(name, height, width, seed=0):
 def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=2))
+
+
+def edit_tensors(path, change):
+    tensors = load_file(path)
+    change(tensors)
+    path.unlink()  # it may be a link to another test's
+    save_file(tensors, path)
 
 
 def openpi_checkpoint(folder, kind, robot, seed=0, sizes=TINY, chunk_length=None):

@@ -10,7 +10,15 @@ import safetensors.torch
 from fast_cases import CAMERAS, LOGIT_STRIDE, PROMPT, RECORDINGS, SHAPE, STEPS, observe
 from fast_checkpoints import SCALE, SIZES, SKIPPED, fill, openpi_fast_checkpoint, smooth_chunk
 from mock_hub import MODEL, MockHub
-from pi_checkpoints import EMBEDDING, TIED_HEAD, draw, openpi_checkpoint, seeded_frame, write_json
+from pi_checkpoints import (
+    EMBEDDING,
+    TIED_HEAD,
+    draw,
+    edit_tensors,
+    openpi_checkpoint,
+    seeded_frame,
+    write_json,
+)
 from pi_probe import relative_error, trace
 from pi_reference import Reference
 from ratoon import Error, InputError, Policy
@@ -93,6 +101,8 @@ def test_openpi_sees_a_black_view_and_skips_a_position(ratoon, build, recorded, 
     )
     assert ours["tokens"] == recorded["openpi_tokens"].tolist()
     assert largest_error(ours["logits"], recorded["openpi_logits"]) < TOLERANCE
+    features = ours["features"].reshape(-1, SIZES.width)
+    assert max(map(relative_error, features, recorded["openpi_features"])) < TOLERANCE
 
 
 @ON_EACH_DEVICE
@@ -104,25 +114,20 @@ def test_a_reply_becomes_lerobots_actions(ratoon, build, recorded, tmp_path, dev
     assert relative_error(ours["actions"], recorded["actions"]) < 1e-6
 
 
-def edit_weights(folder, changes):
-    """None takes a tensor away."""
-    tensors = load_file(folder / "model.safetensors") | {
-        f"model.{name}": new for name, new in changes.items()
-    }
-    (folder / "model.safetensors").unlink()
-    save_file(
-        {name: kept for name, kept in tensors.items() if kept is not None}, folder / "model.safetensors"
-    )
-    return folder
-
-
 @pytest.fixture
 def logits_with(build, tmp_path):
-    """Of the random model after `changes` to its weights."""
+    """Of the random model after `changes` to its weights. None takes a tensor away."""
 
     def run(changes, **options):
+        def change(tensors):
+            for name, values in changes.items():
+                del tensors[f"model.{name}"]
+                if values is not None:
+                    tensors[f"model.{name}"] = values
+
         shutil.rmtree(tmp_path / "model", ignore_errors=True)
-        folder = edit_weights(lerobot_folder(tmp_path, max_decoding_steps=2), changes)
+        folder = lerobot_folder(tmp_path, max_decoding_steps=2)
+        edit_tensors(folder / "model.safetensors", change)
         return trace(build, tmp_path / "job", folder, *observe(), PROMPT, NO_NOISE, **options)["logits"]
 
     return run
@@ -272,14 +277,7 @@ def test_the_codec_is_fetched_with_its_policy(tmp_path, monkeypatch):
     folder = lerobot_folder(tmp_path, list)
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")}
     with contextlib.closing(MockHub()) as hub:
-        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
-        for name, value in {
-            "HF_ENDPOINT": hub.url,
-            "HF_HOME": tmp_path,
-            "HF_HUB_CACHE": tmp_path / "hub",
-        }.items():
-            monkeypatch.setenv(name, str(value))
+        hub.use(monkeypatch, tmp_path, tmp_path / "hub")
         hub.publish({name: data for name, data in files.items() if "action_tokenizer" not in name})
         with pytest.raises(InputError, match="has no folder action_tokenizer"):
             infer(MODEL)

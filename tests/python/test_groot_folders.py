@@ -6,9 +6,10 @@ import re
 import numpy as np
 import pytest
 from groot_checkpoints import CASES, RECORDINGS, TASK_KEY, nested_observation, observe
+from pi_checkpoints import edit_tensors
 from PIL import Image
 from ratoon import InputError, Policy
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 from servers import DEVICE
 
 pytest_plugins = ["groot_fixtures"]
@@ -51,13 +52,6 @@ def edit(folder, place, value):
     if value is ...:
         del node[last]
     (folder / file).write_text(json.dumps(whole))
-
-
-def edit_weights(folder, change):
-    tensors = load_file(folder / "model.safetensors")
-    change(tensors)
-    (folder / "model.safetensors").unlink()
-    save_file(tensors, folder / "model.safetensors")
 
 
 @pytest.fixture(scope="module")
@@ -200,9 +194,12 @@ def test_a_folder_as_training_leaves_it(groot_folder):
         for name in ("action_head.mask_token", language + "model.layers.4.input_layernorm.weight"):
             tensors[name] = np.ones(64, np.float32)
 
-    edit_weights(folder, change)
+    edit_tensors(folder / "model.safetensors", change)
     assert_runs(folder, "n16_small")
-    edit_weights(folder, lambda tensors: tensors.update({"action_head.touch.weight": np.ones(1, np.float32)}))
+    edit_tensors(
+        folder / "model.safetensors",
+        lambda tensors: tensors.update({"action_head.touch.weight": np.ones(1, np.float32)}),
+    )
     with pytest.raises(InputError, match=r"action_head\.touch\.weight.* would be lost"):
         load(folder)
 
@@ -221,7 +218,10 @@ def test_deepstack_adds_nothing_after_the_last_layer(groot_folder):
 
     def after_doubling(merger):
         part = f"deepstack_merger_list.{merger}."
-        edit_weights(folder, lambda t: t.update({name: 2 * t[name] for name in t if part in name}))
+        edit_tensors(
+            folder / "model.safetensors",
+            lambda t: t.update({name: 2 * t[name] for name in t if part in name}),
+        )
         return load(folder).infer(nested_observation("n17_other_settings"), seed=1)["actions"]
 
     first = after_doubling(0)

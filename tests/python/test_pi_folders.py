@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from mock_hub import MODEL, MockHub
-from pi_checkpoints import EXPERT, draw, lerobot_checkpoint, openpi_checkpoint, write_json
+from pi_checkpoints import EXPERT, draw, edit_tensors, lerobot_checkpoint, openpi_checkpoint, write_json
 from ratoon import InputError, Policy
 from safetensors.numpy import load_file, save_file
 
@@ -50,12 +50,6 @@ def edit_json(path, change):
     value = json.loads(path.read_text())
     change(value)
     write_json(path, value)
-
-
-def edit_tensors(path, change):
-    tensors = load_file(path)
-    change(tensors)
-    save_file(tensors, path)
 
 
 def write_adapter(folder, tensors=FACTORS, **config):
@@ -240,14 +234,7 @@ def test_from_the_hub_and_then_offline(request, tmp_path, monkeypatch, kind):
     hub = MockHub()
     try:
         hub.publish({str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.*")})
-        for name in ("HF_HUB_OFFLINE", "HF_TOKEN"):
-            monkeypatch.delenv(name, raising=False)
-        for name, value in [
-            ("HF_ENDPOINT", hub.url),
-            ("HF_HOME", tmp_path),
-            ("HF_HUB_CACHE", tmp_path / "hub"),
-        ]:
-            monkeypatch.setenv(name, str(value))
+        hub.use(monkeypatch, tmp_path, tmp_path / "hub")
         assert "flow_steps: must be from 1 to 100" in refusal(MODEL, flow_steps=101, **options)
         assert "model.safetensors" not in {asked.name for asked in hub.requests}
         wanted = actions(folder, **options)
