@@ -90,8 +90,7 @@ void refuse_adapter(const fs::path& folder) {
   if (is_present(folder / "adapter_model.safetensors") || is_present(folder / "adapter_model.bin")) {
     fail(
         "{}: has both whole weights and an adapter; merge it into them and save that, or move it away if it "
-        "is "
-        "merged already",
+        "is merged already",
         folder.string());
   }
 }

@@ -28,8 +28,7 @@ struct ActionText {
   } catch (const Error& error) {
     fail<Error>(
         "the policy's action tokens are malformed: {}; check its tokenizer, action tokenizer, chunk length "
-        "and any max_decoding_steps, and that "
-        "the observation is like those of training",
+        "and any max_decoding_steps, and that the observation is like those of training",
         error.what());
   }
 };

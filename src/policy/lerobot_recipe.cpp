@@ -182,8 +182,7 @@ void read_fast_settings(const Config& config, Recipe& recipe) {
   if (config.real("n_action_steps").value_or(recipe.config.chunk_length) != recipe.config.chunk_length) {
     recipe.warnings.emplace_back(
         "n_action_steps is not chunk_size, so LeRobot 0.6 gives other actions: it decodes a chunk as if it "
-        "were "
-        "that long, though training encoded all of it");
+        "were that long, though training encoded all of it");
   }
   if (config.real("temperature").value_or(0) != 0)
     recipe.warnings.emplace_back("the checkpoint has a temperature, but its likeliest tokens are taken");

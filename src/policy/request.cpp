@@ -61,6 +61,7 @@ std::optional<std::string> text_under(const PolicyRequest& request, const std::s
 std::optional<Array> frame_under(const PolicyRequest& request, const RequestKeys& keys, std::size_t camera) {
   const std::size_t views = keys.cameras.size() / keys.frames;
   const std::string& newest = keys.cameras[keys.cameras.size() - views + camera % views].key;
+  // Only GR00T has a task key, and its clients stack even a single frame.
   const Array* stack = keys.frames > 1 || !keys.task_key.empty() ? array_under(request, newest) : nullptr;
   if (stack != nullptr && unbatched(*stack, 3).size() > 3) {
     const std::span<const std::int64_t> shape = unbatched(*stack, 4);
